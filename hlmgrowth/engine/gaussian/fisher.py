@@ -1,0 +1,69 @@
+"""Fisher scoring on Ψ, for b replicates at once."""
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate
+from hlmgrowth.engine.gaussian.likelihood import Blocks, Point, evaluate
+from hlmgrowth.engine.gaussian.scoring import propose
+from hlmgrowth.engine.gaussian.search import Search, rounding_error
+
+MAXITER = 200
+_SUFFICIENT_RISE = 0.1  # as a share of the predicted gain
+_SHORTEST_STEP = 2.0**-30
+# Near the optimum, scoring that cuts the gain by less than this hands over to Newton's method.
+_CRAWLING = 1e-3
+_NEAR = 1.0
+
+
+def fisher_scoring(
+    blocks: Blocks,
+    point: Point,
+    reml: bool,
+    maxiter: int,
+    tol: float,
+    derivatives: Derivatives | None = None,
+) -> Search:
+    """Climb from `point`, whose `derivatives` may be known already.
+
+    Each round evaluates one trial for every unfinished replicate: a full step after a success,
+    half the last one after a failure. The step that follows convergence is taken too, because
+    it is the one that lands exactly on a boundary.
+    """
+    search = Search.starting_at(point)
+    b = len(search.llf)
+    target, length = search.psi.copy(), np.ones(b)
+    resolution, steps, newton = np.zeros(b), np.zeros(b, int), np.zeros(b, bool)
+    active = np.arange(b)
+    moved = np.isfinite(search.llf)
+    going = moved.copy()
+    while True:
+        fresh = moved & going
+        if fresh.any():
+            which = active[fresh]
+            if derivatives is None or not fresh.all():
+                derivatives = differentiate(blocks.take(which), point.take(fresh), reml)
+            proposal = propose(search.psi[which], derivatives, newton[which])
+            crawling = proposal.gain > _CRAWLING * search.gain[which]
+            newton[which] |= crawling & (proposal.gain < _NEAR)
+            target[which], length[which], resolution[which] = proposal.psi, 1.0, proposal.resolution
+            search.judge(which, proposal.gain, proposal.resolution, tol)
+        active = active[going & (steps[active] < maxiter)]
+        if not len(active):
+            return search
+        remaining = blocks.take(active)
+        trial = _between(search.psi[active], target[active], length[active])
+        point, derivatives = evaluate(remaining, trial, reml), None
+        slack = rounding_error(remaining, search.llf[active]) + resolution[active]
+        last = search.converged[active]
+        rise = np.where(last, -tol, _SUFFICIENT_RISE * length[active] * search.gain[active])
+        moved = point.llf - search.llf[active] >= rise - slack
+        search.move(active, point, moved)
+        steps[active] += moved
+        length[active] /= 2
+        going = ~last & (moved | (length[active] > _SHORTEST_STEP))
+
+
+def _between(start: Floats, end: Floats, share: Floats) -> Floats:
+    share = share[:, None, None]
+    return (1 - share) * start + share * end

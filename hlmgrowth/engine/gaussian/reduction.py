@@ -1,0 +1,144 @@
+"""The one pass over the rows: a QR factorization within every group.
+
+With Zᵢ = QᵢRᵢ, group i's data split into Qᵢ'[Xᵢ yᵢ], of covariance σ²(RᵢΨRᵢ' + I), and a remainder
+of covariance σ²I. The remainders do not involve Ψ, so they are pooled into one triangle.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import CACHE_CELLS, Bools, Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.rows import Layout, Rows
+from hlmgrowth.engine.triangles import invert, triangle
+
+# A column is dependent within a group when projection leaves less than this share of its length.
+_DEPENDENT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """All that the likelihood needs of the rows."""
+
+    layout: Layout
+    level2: Floats  # (w, m): each group's level-2 values
+    scale: Floats  # (q, q) upper triangle; Z·scale⁻¹ is the working basis of the random columns
+    z: Floats  # (q, q, m): Rᵢ in the working basis, with a zero row for each dependent column
+    projected: Floats  # (q, p - q + 1, m): Qᵢ' times the nonrandom columns, then y
+    remainder: Floats  # (P + 1, P + 1): the triangle of the pooled remainder of [X y]
+    sizes: Ints  # (m,)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Random effects in the data's units are `basis` times those in the working basis."""
+        return invert(self.scale)
+
+    @cached_property
+    def nobs(self) -> int:
+        return int(self.sizes.sum())
+
+    @cached_property
+    def full_rank(self) -> Bools:
+        return (stacks.diagonal(self.z) != 0).all(axis=0)
+
+    def level1(self, groups: slice | Ints = slice(None)) -> Floats:
+        """(q, p, groups): Qᵢ' times every level-1 column."""
+        z = self.z[..., groups]
+        out = np.empty((len(z), self.layout.n_columns, z.shape[-1]))
+        out[:, self.layout.random] = stacks.times(z, self.scale)
+        out[:, self.layout.nonrandom] = self.projected[:, :-1][..., groups]
+        return out
+
+    def residuals(self, params: Floats) -> Floats:
+        """(q, m): Qᵢ'(yᵢ - Xᵢγ)."""
+        coefficients = self.layout.coefficients(params, self.level2)
+        return (
+            self.projected[:, -1]
+            - stacks.apply(self.z, self.scale @ coefficients[self.layout.random])
+            - stacks.apply(self.projected[:, :-1], coefficients[self.layout.nonrandom])
+        )
+
+
+class Projection(NamedTuple):
+    """A run of groups, with k other columns and y projected on q leading ones."""
+
+    groups: slice
+    triangle: Floats  # (q, q + k + 1, groups)
+    remainder: Floats  # (k + 1, rows), group by group
+
+
+def column_scale(rows: Rows, which: Ints) -> Floats:
+    """The triangle S for which columns·S⁻¹ are orthogonal, with a mean square of one."""
+    n = len(rows.y)
+    pieces = (rows.columns[which, part] for part in chunks(n, len(which)))
+    return triangle(pieces, len(which)) / np.sqrt(n)
+
+
+def project(rows: Rows, leading: Ints, basis: Floats, others: Ints) -> Iterator[Projection]:
+    """Modified Gram-Schmidt on many groups at once, in the basis leading·`basis`."""
+    grouping, q = rows.grouping, len(leading)
+    width = q + len(others) + 1
+    max_rows = max(CACHE_CELLS // width, 8192)
+    for groups in grouping.batches(max_rows, 64 * CACHE_CELLS // (width * max(q, 1))):
+        which, sizes = grouping.rows(groups), grouping.sizes[groups]
+        starts = grouping.bounds[groups] - grouping.bounds[groups.start]
+        columns = rows.columns[:, which]
+        work = np.empty((width, columns.shape[1]))
+        np.matmul(basis.T, columns[leading], out=work[:q])
+        work[q:-1], work[-1] = columns[others], rows.y[which]
+        r = np.zeros((q, width, len(sizes)))
+        room = sizes.copy()
+        for j in range(q):
+            dots = np.add.reduceat(work[j:] * work[j], starts, axis=1)
+            whole = sizes + dots[0] + np.einsum("im,im->m", r[:j, j], r[:j, j])
+            independent = (dots[0] > _DEPENDENT**2 * whole) & (room > 0)
+            room -= independent
+            inverse = independent / np.where(independent, dots[0], 1.0)
+            r[j, j:] = dots * np.sqrt(inverse)
+            shadow = np.repeat(dots[1:] * inverse, sizes, axis=1)
+            shadow *= work[j]
+            work[j + 1 :] -= shadow
+        yield Projection(groups, r, work[q:])
+
+
+def within_effects(layout: Layout) -> Ints:
+    """The columns of [X y] that have a remainder: those of nonrandom coefficients, and y."""
+    varies = np.zeros(layout.n_columns, bool)
+    varies[layout.random] = True
+    return np.append(np.flatnonzero(~varies[layout.column]), len(layout.column))
+
+
+def remainder_rows(
+    piece: Projection, layout: Layout, level2: Floats, sizes: Ints
+) -> Iterator[Floats]:
+    """The remainder of the `within_effects` columns, a few rows at a time."""
+    effects = within_effects(layout)[:-1]
+    if not len(effects):
+        yield piece.remainder[-1:]
+        return
+    source = np.searchsorted(layout.nonrandom, layout.column[effects])
+    group = np.repeat(np.arange(piece.groups.start, piece.groups.stop), sizes[piece.groups])
+    for part in chunks(len(group), len(effects)):
+        values = level2[:, group[part]][layout.value[effects]]
+        yield np.vstack([piece.remainder[source, part] * values, piece.remainder[-1, part]])
+
+
+def reduce_rows(rows: Rows, layout: Layout, level2: Floats, scale: Floats) -> Reduction:
+    q, sizes = len(layout.random), rows.grouping.sizes
+    z = np.empty((q, q, len(sizes)))
+    projected = np.empty((q, len(layout.nonrandom) + 1, len(sizes)))
+
+    def remainders() -> Iterator[Floats]:
+        for piece in project(rows, layout.random, invert(scale), layout.nonrandom):
+            z[..., piece.groups] = piece.triangle[:, :q]
+            projected[..., piece.groups] = piece.triangle[:, q:]
+            yield from remainder_rows(piece, layout, level2, sizes)
+
+    effects = within_effects(layout)
+    remainder = np.zeros((len(layout.column) + 1,) * 2)
+    remainder[np.ix_(effects, effects)] = triangle(remainders(), len(effects))
+    return Reduction(layout, level2, scale, z, projected, remainder, sizes)

@@ -1,0 +1,55 @@
+"""The record that a fitter keeps of its search, and when it may stop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import EPS, Bools, Floats, Ints
+from hlmgrowth.engine.gaussian.likelihood import Blocks, Point
+
+DEFAULT_TOL = 1e-8
+# However coarse the arithmetic, a larger predicted gain is never called convergence.
+_WORST_RESOLUTION = 1e-5
+
+
+@dataclass(eq=False)
+class Search:
+    """The best point so far of each replicate."""
+
+    psi: Floats  # (b, q, q)
+    root: Floats  # (b, P + 1, P + 1)
+    sigma2: Floats  # (b,)
+    llf: Floats  # (b,)
+    gain: Floats  # (b,): the last predicted gain
+    converged: Bools  # (b,)
+    history: list[list[float]]
+
+    @classmethod
+    def starting_at(cls, point: Point) -> "Search":
+        b = len(point.llf)
+        state = (point.psi, point.root, point.sigma2, point.llf)
+        psi, root, sigma2, llf = (np.array(a) for a in state)
+        history = [[value] for value in llf.tolist()]
+        return cls(psi, root, sigma2, llf, np.full(b, np.inf), np.zeros(b, bool), history)
+
+    def move(self, replicates: Ints, point: Point, accepted: Bools) -> None:
+        """Move those of `replicates` that are `accepted` to their entries of `point`."""
+        moved = replicates[accepted]
+        self.psi[moved], self.root[moved] = point.psi[accepted], point.root[accepted]
+        self.sigma2[moved], self.llf[moved] = point.sigma2[accepted], point.llf[accepted]
+        for replicate, value in zip(moved.tolist(), point.llf[accepted].tolist(), strict=True):
+            self.history[replicate].append(value)
+
+    def judge(self, replicates: Ints, gain: Floats, resolution: Floats, tol: float) -> Bools:
+        """Converged means a predicted gain under `tol`, or one that rounding keeps from falling."""
+        stuck = (gain < np.minimum(resolution, _WORST_RESOLUTION)) & (
+            gain > self.gain[replicates] / 2
+        )
+        self.gain[replicates] = gain
+        self.converged[replicates] = (gain < tol) | stuck
+        return self.converged[replicates]
+
+
+def rounding_error(blocks: Blocks, llf: Floats) -> Floats:
+    """How far a computed log-likelihood may be off."""
+    return 16 * EPS * (np.abs(llf) + blocks.nobs)

@@ -1,0 +1,59 @@
+"""Linear algebra on stacks of small matrices, shaped (..., rows, columns, m).
+
+LAPACK pays a call for each matrix. With the group axis last, each step here is one vector
+operation over all groups.
+"""
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...ijm,...jkm->...ikm", a, b)
+
+
+def transpose(a: Floats) -> Floats:
+    return a.swapaxes(-3, -2)
+
+
+def apply(a: Floats, x: Floats) -> Floats:
+    """Matrices times vectors (..., columns, m)."""
+    return np.einsum("...ijm,...jm->...im", a, x)
+
+
+def times(a: Floats, common: Floats) -> Floats:
+    """Each matrix times one matrix (..., columns, k) that all groups share."""
+    return common.swapaxes(-1, -2)[..., None, :, :] @ a
+
+
+def diagonal(a: Floats) -> Floats:
+    """A writable view (..., q, m) of the diagonals."""
+    return np.einsum("...iim->...im", a)
+
+
+def inverse_root(a: Floats) -> Floats:
+    """The lower triangles J with J a J' = I. NaN where `a` is not positive definite."""
+    root = np.zeros(a.shape)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for j in range(a.shape[-2]):
+            if j == 0:
+                root[..., 0, 0, :] = 1 / np.sqrt(a[..., 0, 0, :])
+                continue
+            done = root[..., :j, :j, :]
+            row = apply(done, a[..., j, :j, :])
+            scale = 1 / np.sqrt(a[..., j, j, :] - np.einsum("...im,...im->...m", row, row))
+            root[..., j, :j, :] = apply(transpose(done), row) * -scale[..., None, :]
+            root[..., j, j, :] = scale
+    return root
+
+
+def solve_upper(triangle: Floats, right: Floats) -> Floats:
+    """Back substitution for (q, q, m) and (q, k, m). NaN for a group with a zero pivot."""
+    pivots = diagonal(triangle)
+    pivots = np.where((pivots != 0).all(axis=0), pivots, np.nan)
+    out = np.empty((*right.shape[:2], triangle.shape[-1]))
+    for j in reversed(range(len(triangle))):
+        known = np.einsum("im,ikm->km", triangle[j, j + 1 :], out[j + 1 :])
+        out[j] = (right[j] - known) / pivots[j]
+    return out

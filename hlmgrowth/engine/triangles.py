@@ -1,0 +1,57 @@
+"""Triangular factors of tall matrices, and what they say about rank."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from hlmgrowth.engine.arrays import Floats, Ints
+
+# Below this singular value of the unit-length columns, an orthonormal basis keeps under five
+# digits. A cubic in calendar years is at 1e-10.
+COLLINEAR = 1e-11
+
+
+def triangle(pieces: Iterable[Floats], width: int) -> Floats:
+    """R of the QR factorization of a tall matrix, given as pieces (width, rows) of its rows."""
+    r = np.zeros((width, width))
+    if not width:
+        return r
+    upper = np.triu(np.ones_like(r))
+    for piece in pieces:
+        stacked = np.concatenate([r.T, piece], axis=1).T
+        r = lapack.dgeqrf(stacked, lwork=64 * width, overwrite_a=True)[0][:width] * upper
+    return r * np.where(np.diag(r) < 0, -1.0, 1.0)[:, None]
+
+
+def invert(upper: Floats) -> Floats:
+    return lapack.dtrtri(upper)[0] if len(upper) else upper
+
+
+def dependent_columns(r: Floats) -> Ints | None:
+    """The first column that earlier ones determine, preceded by those; None at full rank."""
+    lengths = np.linalg.norm(r, axis=0)
+    unit = r / np.where(lengths > 0, lengths, 1.0)
+
+    def singular(k: int) -> bool:
+        return k > 0 and np.linalg.svd(unit[:k, :k], compute_uv=False)[-1] < COLLINEAR
+
+    if not singular(len(r)):
+        return None
+    sound, unsound = 0, len(r)
+    while unsound - sound > 1:
+        middle = (sound + unsound) // 2
+        sound, unsound = (sound, middle) if singular(middle) else (middle, unsound)
+    null = np.abs(np.linalg.svd(unit[:unsound, :unsound])[2][-1])
+    return np.append(np.flatnonzero(null[:-1] > 1e-6 * null.max()), unsound - 1)
+
+
+def cholesky(a: Floats) -> Floats:
+    """Lower factors of (b, k, k), with NaN in place of one that does not exist."""
+    try:
+        return np.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        if len(a) == 1:
+            return np.full_like(a, np.nan)
+        half = len(a) // 2
+        return np.concatenate([cholesky(a[:half]), cholesky(a[half:])])
