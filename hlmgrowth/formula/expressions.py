@@ -1,0 +1,144 @@
+"""Evaluate one factor's code, remembering whatever it learns from the fitted rows."""
+
+import builtins
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.functions import FUNCTIONS, RESERVED
+from hlmgrowth.formula.program import CALL_HOOK, Program, compile_factor
+from hlmgrowth.formula.table import suggest
+from hlmgrowth.formula.variables import Variable
+
+Frame = Mapping[str, Variable]  # complete columns of one length
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Where the names in a formula are looked up."""
+
+    columns: list[Any]
+    n_rows: int
+    namespace: Any  # the caller's variables
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    source: str
+    columns: tuple[str, ...]  # the names in `source` that are columns
+    constants: dict[str, Any]  # the caller's values of the other names
+    # By call site: a transform's state, such as a spline's knots, or a summary such as t.mean().
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def program(self) -> Program:
+        return compile_factor(self.source, self.columns)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns and the group means that it needs."""
+        return list(dict.fromkeys(key.name for key in self.program.inputs))
+
+    def evaluate(self, frame: Frame, learn: bool = False) -> Any:
+        program = self.program
+        for key in program.inputs:
+            if key.use == "plain" and (learn or program.bare is None):
+                frame[key.name].refuse_disguised_numbers()
+        if program.bare is not None:
+            return frame[program.bare]
+        assert program.code is not None
+        namespace = {**FUNCTIONS, **self.constants}
+        for (name, use), placeholder in program.inputs.items():
+            variable = frame[name]
+            namespace[placeholder] = variable if use == "whole C" else variable.series(use == "plain")
+        n_rows = len(frame[self.inputs[0]])
+        hook = partial(self._learn, n_rows) if learn else self._recall
+        namespace[CALL_HOOK] = lambda site, function: partial(hook, site, function)
+        try:
+            with np.errstate(all="ignore"):  # what is not finite is refused later, by name
+                return eval(program.code, namespace)
+        except Exception as error:
+            failure = f"Cannot compute {self.source}: {type(error).__name__}: {error}."
+            if "outermost knots" in str(error):
+                raise DataError(
+                    f"{self.source} is not defined outside its outermost knots. Fit with wider "
+                    "lower_bound= and upper_bound=, or with the natural spline cr()."
+                ) from None
+            kind = SpecificationError if learn else DataError
+            raise kind(
+                f"{failure} Check the term, and the types of {', '.join(self.inputs)}."
+            ) from error
+
+    def _learn(
+        self, n_rows: int, site: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if (stateful := getattr(function, "__patsy_stateful_transform__", None)) is not None:
+            transform = stateful()
+            transform.memorize_chunk(*args, **kwargs)
+            transform.memorize_finish()
+            self.memory[site] = vars(transform)
+            return transform.transform(*args, **kwargs)
+        value = function(*args, **kwargs)
+        if np.isscalar(value) or (isinstance(value, np.ndarray) and value.shape[:1] != (n_rows,)):
+            self.memory[site] = value
+        return value
+
+    def _recall(self, site: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if (stateful := getattr(function, "__patsy_stateful_transform__", None)) is not None:
+            transform = stateful()
+            vars(transform).update(self.memory[site])
+            return transform.transform(*args, **kwargs)
+        return self.memory[site] if site in self.memory else function(*args, **kwargs)
+
+
+def resolve(source: str, scope: Scope) -> Expression:
+    """Decide what each name in `source` means, and copy the caller's values."""
+    program = compile_factor(source, scope.columns)
+    columns = tuple(key.name for key in program.inputs if key.name not in program.means)
+    for name in columns:
+        if name not in scope.columns:
+            raise _unknown(name, source, scope)
+    constants = {}
+    for name, called in program.names.items():
+        if called and name in RESERVED:
+            continue
+        if name in scope.namespace and (not called or callable(scope.namespace[name])):
+            constants[name] = _constant(name, scope.namespace[name], source, scope)
+        elif name not in FUNCTIONS and not hasattr(builtins, name):
+            if called:
+                cure = f"Write np.{name}." if hasattr(np, name) else suggest(name, FUNCTIONS)
+                raise SpecificationError(f"The function {name!r} in {source} is not defined. {cure}")
+            raise _unknown(name, source, scope)
+    if not program.inputs:
+        if names := [name for name, called in program.names.items() if not called and name != "np"]:
+            raise _unknown(names[0], source, scope)
+        raise SpecificationError(f"The term {source} uses no column of the data. Remove it.")
+    expression = Expression(source, columns, constants)
+    vars(expression)["program"] = program
+    return expression
+
+
+def _unknown(name: str, source: str, scope: Scope) -> SpecificationError:
+    within = "" if name == source else f", in {source},"
+    return SpecificationError(
+        f"{name!r}{within} is not a column of the data. {suggest(name, scope.columns)}"
+    )
+
+
+def _constant(name: str, value: Any, source: str, scope: Scope) -> Any:
+    if isinstance(value, ModuleType) or callable(value):
+        return value
+    arrays = np.ndarray | pd.Series | pd.DataFrame | pd.Categorical
+    if isinstance(value, arrays) and value.shape[:1] == (scope.n_rows,):
+        raise SpecificationError(
+            f"{name!r}, in {source}, is a variable of yours with a value for each row, so it "
+            "cannot follow the rows that are dropped or predicted. Make it a column of the data."
+        )
+    return copy.deepcopy(value) if isinstance(value, arrays | list | dict | set) else value

@@ -1,0 +1,170 @@
+"""Factors: an expression's value as numbers or as categories, coded the same way on new rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.expressions import Expression, Frame
+from hlmgrowth.formula.functions import Categorical
+from hlmgrowth.formula.table import listing
+from hlmgrowth.formula.variables import Variable, read_variable
+
+Values = NDArray[Any]  # numbers (width, rows), or codes (rows,) into a factor's levels
+
+_LARGEST = 1e70  # fourth powers must not overflow
+_PROBE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    expression: Expression
+    levels: list[Any] | None  # None for numbers
+    width: int  # its levels, or its columns of numbers
+    rowwise: bool = True  # whether a row's value depends on that row alone
+
+    def apply(self, frame: Frame) -> Values:
+        """Its values on new rows."""
+        source = self.expression.source
+        if not self.rowwise:
+            raise SpecificationError(
+                f"{source} depends on the other rows of the data, so it has no fixed meaning for "
+                "new rows. Make it a column of the data, or use center(), standardize() or "
+                "group_center(), and fit again."
+            )
+        value = self.expression.evaluate(frame)
+        if self.levels is None:
+            return _numbers(_normalize(value, self.expression, frame), self.expression, frame)
+        data = value.data if isinstance(value, Categorical) else value
+        codes, found = _categories(_normalize(data, self.expression, frame), self.expression, frame)
+        return _positions(found, self.levels, source, "the fitted rows do not have")[codes]
+
+
+def learn_numbers(expression: Expression, frame: Frame, role: str) -> tuple[Factor, Floats]:
+    """A single column of numbers, such as the outcome. Booleans count as 0 and 1."""
+    value = expression.evaluate(frame, learn=True)
+    if not isinstance(value, Categorical):
+        numbers = _numbers(_normalize(value, expression, frame), expression, frame)
+        if len(numbers) == 1:
+            return _probed(Factor(expression, None, 1), numbers, frame), numbers[0]
+    raise SpecificationError(f"{role} must be one column of numbers, and {expression.source} is not.")
+
+
+def learn_factor(expression: Expression, frame: Frame) -> tuple[Factor, Values, Any]:
+    """The factor, its values on the fitted rows, and the contrast that C() asks for."""
+    value, source = expression.evaluate(frame, learn=True), expression.source
+    box = value if isinstance(value, Categorical) else None
+    data = _normalize(value if box is None else box.data, expression, frame)
+    if box is None and not (isinstance(data, Variable) and data.kind != "number"):
+        numbers = _numbers(data, expression, frame)
+        return _probed(Factor(expression, None, len(numbers)), numbers, frame), numbers, None
+    codes, levels = _categories(data, expression, frame)
+    if box is not None and box.levels is not None:
+        if not pd.api.types.is_list_like(box.levels):
+            raise SpecificationError(f"In {source}, levels= must list the categories in order.")
+        wanted = _plain(list(box.levels))
+        places = _positions(levels, wanted, source, "its levels= leave out")
+        codes, levels = places.argsort().argsort()[codes], [wanted[i] for i in np.sort(places)]
+    if len(levels) < 2:
+        raise DataError(
+            f"{source} is {levels[0]!r} in every row used, so it has no effect to estimate. "
+            "Remove it from the model."
+        )
+    factor = _probed(Factor(expression, levels, len(levels)), codes, frame)
+    return factor, codes, None if box is None else box.contrast
+
+
+def _normalize(value: Any, expression: Expression, frame: Frame) -> Variable | Floats:
+    """A column, or a matrix (width, rows) of numbers."""
+    if isinstance(value, Variable):
+        return value
+    source, n_rows = expression.source, len(frame[expression.inputs[0]])
+    if not isinstance(value, pd.Series | pd.Categorical):
+        value = np.asarray(value)
+    if value.ndim not in (1, 2) or len(value) != n_rows or not value.size:
+        raise SpecificationError(
+            f"{source} does not give a value for each row. Make it a column of the data."
+        )
+    if isinstance(value, pd.Series) and not value.index.equals(pd.RangeIndex(n_rows)):
+        raise SpecificationError(f"{source} reorders the rows. Make it a column of the data.")
+    if value.ndim == 1:
+        return read_variable(source, pd.Series(value))
+    if value.dtype.kind not in "fiub":
+        raise SpecificationError(f"{source} has several columns, so they must all be numbers.")
+    return np.ascontiguousarray(value.T, float)
+
+
+def _example(expression: Expression, frame: Frame, row: int) -> str:
+    if expression.program.bare is not None:
+        return ""
+    return " where " + ", ".join(f"{n} = {frame[n].item(row)!r}" for n in expression.inputs)
+
+
+def _numbers(data: Variable | Floats, expression: Expression, frame: Frame) -> Floats:
+    source = expression.source
+    if isinstance(data, Variable):
+        if data.categories is not None:
+            data.refuse_disguised_numbers()
+            raise DataError(
+                f"{source} must be numbers, but it holds categories such as "
+                f"{data.categories[:1].tolist()[0]!r}. Convert it, for instance with astype(float)."
+            )
+        numbers = data.values.astype(float, copy=False)[None]
+        data = numbers if data.missing is None else np.where(data.missing, np.nan, numbers)
+    if not (data.max() < _LARGEST and data.min() > -_LARGEST):
+        column, row = np.argwhere(~(np.abs(data) < _LARGEST))[0]
+        raise DataError(
+            f"{source} is {data[column, row]}{_example(expression, frame, row)}, which cannot be "
+            "modelled. Correct such values, or set them to NaN in the data to drop their rows."
+        )
+    return data
+
+
+def _categories(
+    data: Variable | Floats, expression: Expression, frame: Frame
+) -> tuple[Ints, list[Any]]:
+    if not isinstance(data, Variable):
+        raise SpecificationError(f"{expression.source} must give C() a single column.")
+    if data.missing is not None:
+        raise DataError(
+            f"{expression.source} has no category"
+            f"{_example(expression, frame, int(data.missing.argmax()))}. Give every value one."
+        )
+    codes, categories = data.encode()
+    return codes, _plain(categories.tolist())
+
+
+def _plain(levels: list[Any]) -> list[Any]:
+    """Levels as builtins; dates and intervals go by their text."""
+    items = (level.item() if isinstance(level, np.number | np.bool_) else level for level in levels)
+    return [item if type(item) in (str, int, float, bool) else str(item) for item in items]
+
+
+def _positions(found: list[Any], levels: list[Any], source: str, complaint: str) -> Ints:
+    places = {level: place for place, level in enumerate(levels)}
+    if unknown := [level for level in found if level not in places]:
+        raise DataError(
+            f"{source} has the category {unknown[0]!r}, which {complaint}. "
+            f"Use only {listing(levels)}."
+        )
+    return np.array([places[level] for level in found], np.intp)
+
+
+def _probed(factor: Factor, values: Values, frame: Frame) -> Factor:
+    """Find out whether a few rows, taken alone, get the values that they have among all rows."""
+    program = factor.expression.program
+    if program.bare is not None or all(key.use == "whole C" for key in program.inputs):
+        return factor
+    n_rows = values.shape[-1]
+    rows = np.linspace(n_rows - 1, 0, min(_PROBE, (n_rows + 1) // 2)).astype(np.intp)
+    try:
+        alone = factor.apply({name: frame[name].take(rows) for name in factor.expression.inputs})
+    except (DataError, SpecificationError):
+        return replace(factor, rowwise=False)
+    among = values[..., rows]
+    same = alone.shape == among.shape and np.abs(alone - among).max() <= 1e-9 * np.abs(among).max()
+    return replace(factor, rowwise=bool(same))

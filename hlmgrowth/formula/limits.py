@@ -1,0 +1,24 @@
+"""The largest model that is fitted. Larger ones are refused before their columns are built."""
+
+from hlmgrowth.errors import SpecificationError
+
+MAX_RANDOM = 20
+MAX_FIXED = 500
+# The derivatives hold (random coefficients × fixed effects)² numbers.
+MAX_PRODUCT = 4000
+
+
+def check_size(n_random: int, n_fixed: int) -> None:
+    if n_random > MAX_RANDOM:
+        raise SpecificationError(
+            f"The model has {n_random} random coefficients, and the limit is {MAX_RANDOM}. "
+            "By default every level-1 coefficient varies: name the few that should in random=, "
+            "such as random='~ 1'."
+        )
+    if n_fixed > MAX_FIXED or n_random * n_fixed > MAX_PRODUCT:
+        raise SpecificationError(
+            f"The model has {n_fixed} fixed effects, and the limit is "
+            f"{min(MAX_FIXED, MAX_PRODUCT // max(n_random, 1))} with {n_random} random "
+            "coefficients. A string in level2= serves every level-1 coefficient: give a dict to "
+            "serve only some, or merge categories."
+        )

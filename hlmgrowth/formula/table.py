@@ -1,0 +1,121 @@
+"""The caller's data, from any supported library, as named pandas columns read on demand."""
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.engine.arrays import Ints
+from hlmgrowth.errors import DataError, SpecificationError
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    argument: str  # the name that the caller knows it by
+    names: list[Any]
+    whole_index: pd.Index
+    reader: Callable[[str], Any]
+    positions: Ints | None = None  # the rows in use, if not all
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __len__(self) -> int:
+        return len(self.whole_index if self.positions is None else self.positions)
+
+    @property
+    def index(self) -> pd.Index:
+        return self.whole_index if self.positions is None else self.whole_index[self.positions]
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self:
+            raise DataError(f"{self.argument} has no column {name!r}. {suggest(name, self.names)}")
+        if self.names.count(name) > 1:
+            raise DataError(
+                f"{self.argument} has {self.names.count(name)} columns named {name!r}. "
+                "Drop or rename all but one."
+            )
+        column = self.reader(name)
+        return column if self.positions is None else column.iloc[self.positions]
+
+    def take(self, kept: Any) -> "Table":
+        positions = np.arange(len(self.whole_index)) if self.positions is None else self.positions
+        return replace(self, positions=positions[kept])
+
+    def subset(self, subset: Any) -> "Table":
+        """The rows that `DataFrame.loc[subset]` selects."""
+        cure = "Give a boolean mask with a value for each row, such as data.age > 8, or row labels."
+        if not isinstance(subset, slice) and not pd.api.types.is_list_like(subset):
+            raise SpecificationError(f"subset={subset!r} does not list rows. {cure}")
+        if not isinstance(subset, slice | pd.Series | pd.Index | list):
+            subset = np.asarray(subset)
+        try:
+            chosen = pd.Series(np.arange(len(self)), self.index).loc[subset]
+        except (LookupError, TypeError, ValueError, pd.errors.IndexingError) as error:
+            raise SpecificationError(f"subset does not match the data ({error}). {cure}") from None
+        if chosen.duplicated().any():
+            raise SpecificationError(f"subset selects some rows more than once. {cure}")
+        return self.take(chosen.to_numpy())
+
+
+def as_table(data: Any, argument: str = "data") -> Table:
+    library = type(data).__module__.partition(".")[0]
+    if isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(dict(data))
+        except ValueError as error:
+            raise DataError(
+                f"{argument} is not a table ({error}). Give each column a list of one length."
+            ) from None
+    if isinstance(data, pd.DataFrame):
+        return _from_pandas(data.copy(deep=False), argument)
+    if library == "polars" and type(data).__name__ == "DataFrame":
+        index = pd.RangeIndex(len(data))
+        return Table(argument, data.columns, index, lambda name: _from_polars(data[name]))
+    if library == "pyarrow" and hasattr(data, "schema") and hasattr(data, "column"):
+        return Table(
+            argument,
+            data.schema.names,
+            pd.RangeIndex(len(data)),
+            lambda name: data.column(name).to_pandas(integer_object_nulls=True),
+        )
+    raise DataError(
+        f"{argument} is a {type(data).__name__}. Give a pandas or polars DataFrame, an Arrow "
+        "table or a dict of columns, with one row for each observation."
+    )
+
+
+def _from_pandas(frame: pd.DataFrame, argument: str) -> Table:
+    """Named index levels serve as columns too."""
+    columns = frame.columns.tolist()
+    levels = [name for name in frame.index.names if name is not None and name not in columns]
+
+    def read(name: str) -> pd.Series:
+        return pd.Series(frame.index.get_level_values(name)) if name in levels else frame[name]
+
+    return Table(argument, columns + levels, frame.index, read)
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """polars' own `to_pandas` needs pyarrow, which polars does not install."""
+    if column.dtype.is_integer() and column.null_count():
+        return pd.Series(column.to_list(), dtype=object)  # floats would merge large ids
+    if type(column.dtype).__name__ == "Enum":
+        return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))
+    return pd.Series(list(column) if column.dtype.is_nested() else column.to_numpy())
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """A sentence with the nearest of `choices`, or else with the first few."""
+    by_key = {str(choice).strip().lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(str(name).lower(), by_key, n=1):
+        return f"Did you mean {by_key[close[0]]!r}?"
+    return f"Choose from {listing(by_key.values())}."
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    shown = [repr(item) for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" * (len(shown) > most))
