@@ -135,7 +135,7 @@ def _grouping_column(groups: Any, table: Table) -> str:
         )
     if not isinstance(groups, str):
         raise SpecificationError(
-            f"groups must be a column's name, such as groups='child', not a {type(groups).__name__}."
+            f"groups must be a column's name, such as 'child', not a {type(groups).__name__}."
         )
     if groups not in table:
         raise SpecificationError(

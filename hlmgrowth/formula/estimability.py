@@ -50,7 +50,9 @@ def _constant_within_groups(values: Floats, design: Design) -> bool:
 def _refuse_level2_slopes(design: Design) -> None:
     for place in design.layout.random:
         column = design.level1.columns[place]
-        if column.parts and _constant_within_groups(design.observations.rows.columns[place], design):
+        if column.parts and _constant_within_groups(
+            design.observations.rows.columns[place], design
+        ):
             raise SpecificationError(
                 f"{column.name} is constant within every {design.groups}, so it cannot have a "
                 f"slope that varies between them. Move it to level2='~ {':'.join(column.term)}', "
@@ -126,7 +128,9 @@ def _empty_cell(design: Design, level1: list[Column], level2: list[Column]) -> s
         for factor in (coding.factors[source] for column in columns for source in column.term):
             if factor.levels is not None and factor.rowwise:
                 inputs = factor.expression.inputs
-                values.append(factor.apply(spread(held.variables, design.group_variables, codes, inputs)))
+                values.append(
+                    factor.apply(spread(held.variables, design.group_variables, codes, inputs))
+                )
                 factors.append((factor.expression.source, factor.levels))
     if len(dict(factors)) < max(len(factors), 2):
         return None
@@ -151,7 +155,9 @@ def _exact_fit(design: Design) -> DataError:
     )
 
 
-def explain_unidentified(design: Design, reduction: Reduction, error: UnidentifiedError) -> DataError:
+def explain_unidentified(
+    design: Design, reduction: Reduction, error: UnidentifiedError
+) -> DataError:
     spreads = np.linalg.norm(reduction.scale, axis=0)
     direction = reduction.basis @ error.direction @ reduction.basis.T
     sizes = np.abs(direction * np.outer(spreads, spreads)).max(axis=0)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.functions import FUNCTIONS, RESERVED
@@ -57,7 +58,9 @@ class Expression:
         namespace = {**FUNCTIONS, **self.constants}
         for (name, use), placeholder in program.inputs.items():
             variable = frame[name]
-            namespace[placeholder] = variable if use == "whole C" else variable.series(use == "plain")
+            namespace[placeholder] = (
+                variable if use == "whole C" else variable.series(use == "plain")
+            )
         n_rows = len(frame[self.inputs[0]])
         hook = partial(self._learn, n_rows) if learn else self._recall
         namespace[CALL_HOOK] = lambda site, function: partial(hook, site, function)
@@ -110,11 +113,15 @@ def resolve(source: str, scope: Scope) -> Expression:
         if called and name in RESERVED:
             continue
         if name in scope.namespace and (not called or callable(scope.namespace[name])):
-            constants[name] = _constant(name, scope.namespace[name], source, scope)
+            # patsy's transforms cannot be pickled, and are built in here anyway.
+            if name not in FUNCTIONS or scope.namespace[name] is not getattr(patsy, name, None):
+                constants[name] = _constant(name, scope.namespace[name], source, scope)
         elif name not in FUNCTIONS and not hasattr(builtins, name):
             if called:
                 cure = f"Write np.{name}." if hasattr(np, name) else suggest(name, FUNCTIONS)
-                raise SpecificationError(f"The function {name!r} in {source} is not defined. {cure}")
+                raise SpecificationError(
+                    f"The function {name!r} in {source} is not defined. {cure}"
+                )
             raise _unknown(name, source, scope)
     if not program.inputs:
         if names := [name for name, called in program.names.items() if not called and name != "np"]:

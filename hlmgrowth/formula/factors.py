@@ -51,7 +51,9 @@ def learn_numbers(expression: Expression, frame: Frame, role: str) -> tuple[Fact
         numbers = _numbers(_normalize(value, expression, frame), expression, frame)
         if len(numbers) == 1:
             return _probed(Factor(expression, None, 1), numbers, frame), numbers[0]
-    raise SpecificationError(f"{role} must be one column of numbers, and {expression.source} is not.")
+    raise SpecificationError(
+        f"{role} must be one column of numbers, and {expression.source} is not."
+    )
 
 
 def learn_factor(expression: Expression, frame: Frame) -> tuple[Factor, Values, Any]:

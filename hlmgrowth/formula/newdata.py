@@ -61,7 +61,9 @@ def read_new_rows(design: Design, exog: Any, history: Any, population: bool) -> 
     if past is not None:
         in_history = past.ids.get_indexer(ids)
         places = np.where(in_history >= 0, len(design.ids) + in_history, places)
-    frame = _frame(design, table, design.level1.inputs + design.level2.inputs, codes, ids, places, past)
+    frame = _frame(
+        design, table, design.level1.inputs + design.level2.inputs, codes, ids, places, past
+    )
     complete = _complete(frame, len(table)) & (population | (codes >= 0))
     if not population and (places == UNSEEN).any():
         unseen = ids[places == UNSEEN].tolist()
@@ -87,7 +89,9 @@ def read_random_columns(design: Design, data: Any) -> tuple[pd.Index, Floats]:
     table, coding = as_table(data, "rows"), design.level1.subset(design.layout.random)
     codes, ids = _identify(design, table)
     if len(ids) > 1:
-        raise DataError(f"rows has {len(ids)} values of {design.groups!r}. Give one subject's rows.")
+        raise DataError(
+            f"rows has {len(ids)} values of {design.groups!r}. Give one subject's rows."
+        )
     frame = _frame(design, table, coding.inputs, codes, ids, design.ids.get_indexer(ids), None)
     for name, variable in frame.items():
         if variable.missing is not None:
@@ -140,7 +144,9 @@ def _frame(
 
 
 def _no_value(design: Design, name: str, table: Table, unseen: list[Any]) -> DataError:
-    who = f"{design.groups} {unseen[0]!r} was not fitted" if unseen else f"it has no {design.groups}"
+    who = (
+        f"{design.groups} {unseen[0]!r} was not fitted" if unseen else f"it has no {design.groups}"
+    )
     cure = "Pass the subject's observed rows as history=, or add" if name in design.means else "Add"
     return DataError(
         f"{table.argument} does not give {name}, and {who}. {cure} a column named {name!r}."
@@ -149,7 +155,7 @@ def _no_value(design: Design, name: str, table: Table, unseen: list[Any]) -> Dat
 
 def _read_history(design: Design, table: Table, exog: Table) -> History:
     codes, ids = encode_ids(read(table, design.groups))
-    if (known := ids[design.ids.get_indexer(ids) >= 0].tolist()):
+    if known := ids[design.ids.get_indexer(ids) >= 0].tolist():
         raise DataError(
             f"history has rows of {design.groups} {known[0]!r}, who was fitted. Give history for "
             "new subjects only: refit with the new rows, or give this subject a new id."
@@ -191,4 +197,6 @@ def _subject_values(
     if name in history or name not in exog:
         return one_per_group(read(history, name), codes, ids)
     exog_codes, exog_ids = _identify(design, exog)
-    return one_per_group(read(exog, name), np.append(ids.get_indexer(exog_ids), -1)[exog_codes], ids)
+    return one_per_group(
+        read(exog, name), np.append(ids.get_indexer(exog_ids), -1)[exog_codes], ids
+    )

@@ -109,7 +109,9 @@ def _read_group_variables(
             given = one_per_group(read(level2_table, name), places, ids)
             if name in variables and name != ids.name:
                 both = np.flatnonzero(given.present & variables[name].present)
-                ours, theirs = (v.take(both).series().astype(object) for v in (given, variables[name]))
+                ours, theirs = (
+                    v.take(both).series().astype(object) for v in (given, variables[name])
+                )
                 if (ours != theirs).any():
                     group = ids[[both[(ours != theirs).argmax()]]].tolist()[0]
                     raise DataError(

@@ -92,7 +92,7 @@ def _inspect(node: ParseNode, where: str) -> tuple[set[str], int]:
     if node.type == "-" and right - left:
         raise SpecificationError(
             f"In the {where}, minus removes a term, and {min(right - left)} is not there to "
-            "remove. For a difference write I(a - b); for a column with - in its name, Q(\"a-b\")."
+            'remove. For a difference write I(a - b); for a column with - in its name, Q("a-b").'
         )
     count = {"-": n_left, ":": n_left * n_right, "*": (n_left + 1) * (n_right + 1) - 1}.get(
         node.type, n_left + n_right

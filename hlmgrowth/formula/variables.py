@@ -59,7 +59,7 @@ class Variable:
     def series(self, floats: bool = False) -> pd.Series:
         """With `floats`, integers are widened, so that arithmetic cannot overflow."""
         if self.categories is None:
-            dtype = float if floats and self.kind == "number" else None
+            dtype: Any = float if floats and self.kind == "number" else None
             series = pd.Series(self.values, dtype=dtype, name=self.name, copy=True)
             return series if self.missing is None else series.astype(object).mask(self.missing)
         codes = self.values if self.missing is None else np.where(self.missing, -1, self.values)
@@ -134,7 +134,9 @@ def read_variable(name: str, column: pd.Series) -> Variable:
         return Variable(name, "boolean" if boolean else "number", values, missing)
     if types.is_float_dtype(dtype):
         plain = isinstance(dtype, np.dtype)
-        values = np.array(column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan), float)
+        values = np.array(
+            column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan), float
+        )
         return Variable(name, "number", values, _if_any(np.isnan(values)))
     return _read_objects(name, column)
 
@@ -205,4 +207,8 @@ def concatenate(variables: list[Variable]) -> Variable:
         return variables[0]
     pieces = [variable.series().astype(object) for variable in variables]
     joined = read_variable(variables[0].name, pd.concat(pieces, ignore_index=True))
-    return replace(joined, kind="category") if variables[0].kind == "category" and joined.categories is not None else joined
+    return (
+        replace(joined, kind="category")
+        if variables[0].kind == "category" and joined.categories is not None
+        else joined
+    )

@@ -79,7 +79,7 @@ def expectation_maximization(
         middle, point = step(origin, point)
         factor, point = step(middle, point)
         velocity, bend = middle - origin, factor - 2 * middle + origin
-        stride = min(np.linalg.norm(velocity) / max(np.linalg.norm(bend), 1e-300), reach)
+        stride = min(float(np.linalg.norm(velocity) / (np.linalg.norm(bend) + 1e-300)), reach)
         if stride > 1:
             far = origin + 2 * stride * velocity + stride**2 * bend
             far_point = at(far)

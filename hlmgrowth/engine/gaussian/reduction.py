@@ -41,6 +41,13 @@ class Reduction:
     def nobs(self) -> int:
         return int(self.sizes.sum())
 
+    @property
+    def sum_of_squares(self) -> float:
+        """Of the outcome."""
+        return float(
+            np.square(self.projected[:, -1]).sum() + np.square(self.remainder[:, -1]).sum()
+        )
+
     @cached_property
     def full_rank(self) -> Bools:
         return (stacks.diagonal(self.z) != 0).all(axis=0)

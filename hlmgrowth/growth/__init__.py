@@ -1,0 +1,1 @@
+"""What Bryk & Raudenbush read from a fit: reliability, heterogeneity and individual growth."""

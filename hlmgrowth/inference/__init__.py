@@ -1,0 +1,1 @@
+"""Standard errors, degrees of freedom and tests. Everything here is arrays, not labels."""

@@ -1,0 +1,75 @@
+"""Wald tests and intervals under any method of inference."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.errors import SpecificationError
+from hlmgrowth.inference.base import Inference
+
+_REDUNDANT = 1e-12
+
+
+class WaldTest(NamedTuple):
+    chi2: float
+    fvalue: float
+    df_num: int
+    df_denom: float
+    pvalue: float
+
+
+def check_alpha(alpha: object) -> float:
+    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+        raise SpecificationError(
+            f"alpha={alpha!r} must lie between 0 and 1. For a 95% interval give alpha=0.05."
+        )
+    return float(alpha)
+
+
+def two_sided(t: Floats, df: Floats) -> Floats:
+    """The p-value of t, or of Z where the df are infinite."""
+    return 2 * np.where(np.isinf(df), special.ndtr(-np.abs(t)), special.stdtr(df, -np.abs(t)))
+
+
+def critical(alpha: float, df: Floats) -> Floats:
+    """How many standard errors an interval reaches on either side."""
+    tail = check_alpha(alpha) / 2
+    return -np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
+
+
+def wald_test(
+    inference: Inference, contrasts: Floats, values: Floats, root: Floats | None = None
+) -> WaldTest:
+    """Test contrasts·γ = values. `root` replaces the method's covariance."""
+    contrasts, values = _independent(contrasts, values)
+    k = len(contrasts)
+    gaps = contrasts @ inference.solution.fit.params - values
+    white = contrasts @ (inference.root if root is None else root)
+    lengths = np.linalg.norm(white, axis=1)
+    lengths[lengths == 0] = 1.0
+    axes, spreads, _ = np.linalg.svd(white / lengths[:, None], full_matrices=False)
+    if len(spreads) < k or spreads[-1] < _REDUNDANT:
+        raise SpecificationError(
+            f"These {k} constraints have a singular covariance, so they cannot be tested together. "
+            "Test fewer at once."
+        )
+    chi2 = float(np.square(axes.T @ (gaps / lengths) / spreads).sum())
+    scale, df = inference.joint(contrasts)
+    f = scale * chi2 / k
+    pvalue = special.chdtrc(k, k * f) if np.isinf(df) else special.fdtrc(k, df, f)
+    return WaldTest(chi2, f, k, df, float(pvalue))
+
+
+def _independent(contrasts: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Leave out the constraints that follow from the others."""
+    lengths = np.linalg.norm(contrasts, axis=1)
+    unit, scaled = contrasts / lengths[:, None], values / lengths
+    triangle, order = linalg.qr(unit.T, mode="r", pivoting=True)
+    kept = np.sort(order[: int((np.abs(np.diag(triangle)) > _REDUNDANT).sum())])
+    if len(kept) < len(contrasts):
+        implied = unit @ np.linalg.lstsq(unit[kept], scaled[kept], rcond=None)[0]
+        if np.abs(implied - scaled).max() > 1e-9 * np.abs(scaled).max():
+            raise SpecificationError("The constraints contradict each other. Remove one of them.")
+    return contrasts[kept], values[kept]

@@ -1,0 +1,1 @@
+"""The model classes. They check arguments and delegate, and hold no mathematics."""

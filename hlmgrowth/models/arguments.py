@@ -1,0 +1,84 @@
+"""Checks of the arguments of `fit` and of the likelihood."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.packed import unpack_psi
+from hlmgrowth.errors import SpecificationError
+from hlmgrowth.formula.table import listing
+
+
+def caller_namespace(eval_env: Any, depth: int) -> Any:
+    """The variables that formulas may use. `depth` counts our frames above this function's."""
+    if isinstance(eval_env, patsy.EvalEnvironment):
+        return eval_env.namespace
+    if eval_env is not None and not (isinstance(eval_env, Integral) and int(eval_env) >= -1):
+        raise SpecificationError(
+            f"eval_env={eval_env!r} must be a patsy.EvalEnvironment, the number of calls to go up "
+            "for the formula's variables, or -1 for none."
+        )
+    if eval_env == -1:
+        return {}
+    try:
+        return patsy.EvalEnvironment.capture(int(eval_env or 0), reference=depth + 1).namespace
+    except ValueError:
+        raise SpecificationError(f"eval_env={eval_env} is above the outermost call.") from None
+
+
+def choice(name: str, value: Any, offered: Collection[str], default: str) -> str:
+    if value is None:
+        return default
+    if not isinstance(value, str) or value not in offered:
+        raise SpecificationError(
+            f"{name}={value!r} is not offered. Choose from {listing(offered)}."
+        )
+    return value
+
+
+def flag(name: str, value: Any, default: bool) -> bool:
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise SpecificationError(f"{name}={value!r} must be True or False.")
+    return default if value is None else bool(value)
+
+
+def check_limits(maxiter: Any, tol: Any) -> None:
+    if maxiter is not None and not (isinstance(maxiter, Integral) and int(maxiter) >= 0):
+        raise SpecificationError(f"maxiter={maxiter!r} must be a whole number, 0 or more.")
+    if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
+        raise SpecificationError(f"tol={tol!r} must be a positive number, such as 1e-8.")
+
+
+def read_packed(argument: str, params: Any, names: list[str]) -> Floats:
+    """A vector laid out as `packed_params`. A Series with those labels may be in any order."""
+    labelled = isinstance(params, pd.Series) and params.index.is_unique
+    if labelled and set(params.index) == set(names):
+        params = params[names]
+    try:
+        packed = np.array(params, float)
+    except (TypeError, ValueError):
+        packed = np.empty(0)
+    if packed.shape != (len(names),) or not np.isfinite(packed).all():
+        raise SpecificationError(
+            f"{argument} must be {len(names)} finite numbers, laid out as a fit's packed_params: "
+            f"{listing(names)}."
+        )
+    return packed
+
+
+def read_start(params: Any, names: list[str], scale: Floats) -> Floats:
+    """Ψ in the working basis. The fixed effects are profiled out, so their values do not matter."""
+    packed = read_packed("start_params", params, names)
+    if packed[-1] > 0:
+        values, vectors = np.linalg.eigh(unpack_psi(packed, scale))
+        if values.min(initial=0) >= -1e-6 * values.max(initial=0):
+            return (vectors * np.maximum(values, 0)) @ vectors.T
+    raise SpecificationError(
+        "start_params must hold a valid covariance matrix T and a positive var(Residual). Check "
+        "that no variance is negative and no correlation is beyond 1."
+    )

@@ -1,0 +1,1 @@
+"""Labelled values as text, HTML and LaTeX."""

@@ -1,0 +1,142 @@
+"""A document as plain text of at most 100 columns. Our own part of it is ASCII."""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from hlmgrowth.report.document import (
+    Document,
+    Equations,
+    Facts,
+    Notes,
+    Symbol,
+    Table,
+    Text,
+    Times,
+    spans,
+)
+
+WIDTH = 100
+_NARROWEST = 78
+_GAP = 2
+
+
+def render(document: Document) -> str:
+    tables = [block for block in document.blocks if isinstance(block, Table)]
+    width = min(max([_NARROWEST, *map(_natural_width, tables)]), WIDTH)
+    lines = [*_wrap(_plain(document.title), width), "=" * width]
+    for block in document.blocks:
+        match block:
+            case Table():
+                lines += _table(block)
+            case Facts():
+                lines += _facts(block, width)
+            case Equations():
+                lines += _equations(block, width)
+            case Notes():
+                lines += (line for note in block.paragraphs for line in _note(note, width))
+        lines.append("")
+    return "\n".join(line.rstrip() for line in lines[:-1])
+
+
+def _plain(text: Text) -> str:
+    out = ""
+    for span in spans(text):
+        if isinstance(span, Symbol):
+            out += span.letter + span.subscript + "2" * span.squared
+        elif isinstance(span, Times):
+            out += "*"
+        else:  # a line break or an escape code in a name must not act on the terminal
+            out += "".join(c if c.isprintable() else repr(c)[1:-1] for c in span)
+    return out
+
+
+def _length(text: str) -> int:
+    """In a terminal's columns."""
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
+
+
+def _pad(text: str, width: int) -> str:
+    return " " * (width - _length(text))
+
+
+def _wrap(text: str, width: int, first: str = "", later: str = "") -> list[str]:
+    return textwrap.wrap(
+        text, width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
+    )
+
+
+def _note(note: str, width: int) -> list[str]:
+    return _wrap(_plain(note), width, "- ", "  ")
+
+
+def _labels(table: Table) -> list[str]:
+    return ["  " * row.indented + _plain(row.label) for row in table.rows]
+
+
+def _cell_widths(table: Table) -> list[int]:
+    grid = [list(map(_plain, table.header)), *(row.cells for row in table.rows)]
+    return [_GAP + max(map(_length, column)) for column in zip_longest(*grid, fillvalue="")]
+
+
+def _label_width(table: Table) -> int:
+    labels = (label for label, row in zip(_labels(table), table.rows, strict=True) if row.cells)
+    return max(map(_length, labels), default=0)
+
+
+def _natural_width(table: Table) -> int:
+    return _label_width(table) + sum(_cell_widths(table))
+
+
+def _table(table: Table) -> Iterator[str]:
+    """Columns that do not fit go on in a second panel; a long label gets a line to itself."""
+    widths, header = _cell_widths(table), list(map(_plain, table.header))
+    yield from _wrap(_plain(table.title), WIDTH)
+    start = 0
+    while start < len(widths):
+        stop = start + 1
+        while stop < len(widths) and sum(widths[start : stop + 1]) <= WIDTH - 8:
+            stop += 1
+        panel = slice(start, stop)
+        room = min(_label_width(table), WIDTH - sum(widths[panel]))
+        rule = "-" * (room + sum(widths[panel]))
+        yield from (rule, " " * room + _cells(header[panel], widths[panel]), rule)
+        for label, row in zip(_labels(table), table.rows, strict=True):
+            if _length(label) > room:
+                yield from _wrap(label, WIDTH, later="    ")
+                label = ""
+            if label or row.cells:
+                yield label + _pad(label, room) + _cells(row.cells[panel], widths[panel])
+        yield rule
+        start = stop
+
+
+def _cells(cells: Sequence[str], widths: Sequence[int]) -> str:
+    return "".join(_pad(cell, width) + cell for cell, width in zip(cells, widths, strict=False))
+
+
+def _facts(facts: Facts, width: int) -> Iterator[str]:
+    half = (width - 6) // 2
+    left, right = ([(_plain(a), _plain(b)) for a, b in side] for side in facts)
+    if any(_length(name + value) >= half for name, value in left + right):
+        for name, value in left + right:
+            yield from _wrap(f"{name}: {value}", width, later="    ")
+        return
+    for pairs in zip_longest(left, right, fillvalue=("", "")):
+        first, second = (name + _pad(name + value, half) + value for name, value in pairs)
+        yield first + " " * (width - 2 * half) + second
+
+
+def _equations(block: Equations, width: int) -> Iterator[str]:
+    yield from _wrap(_plain(block.title), width)
+    for equation in block.equations:
+        first, *others = map(_plain, equation.terms)
+        lines = [f"  {_plain(equation.left)} = {first}"]
+        for term in others:
+            if _length(lines[-1] + term) + 3 > width:
+                lines.append(" " * 7)
+            lines[-1] += f" + {term}"
+        for line in lines:
+            yield from _wrap(line, WIDTH, later=" " * 10)

@@ -1,0 +1,1 @@
+"""The results classes. They label and delegate, and hold no mathematics."""

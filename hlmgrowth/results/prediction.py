@@ -1,0 +1,83 @@
+"""Forecasts with their intervals."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.growth.prediction import Forecast, Uncertainty
+from hlmgrowth.inference import wald
+from hlmgrowth.inference.base import Inference
+
+
+class Prediction:
+    """What `get_prediction` returns. A row with a missing predictor is NaN throughout."""
+
+    def __init__(self, forecast: Forecast, inference: Inference) -> None:
+        self._forecast, self._inference = forecast, inference
+
+    def _by_row(self, values: Floats) -> pd.Series:
+        rows = self._forecast.rows
+        out = np.full(len(rows.index), np.nan)
+        out[rows.complete] = values
+        return pd.Series(out, rows.index.copy())
+
+    @cached_property
+    def _mean(self) -> Floats:
+        return self._forecast.mean()
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return self._forecast.uncertainty(self._inference)
+
+    @property
+    def predicted_mean(self) -> pd.Series:
+        """The forecast."""
+        return self._by_row(self._mean)
+
+    @property
+    def se_mean(self) -> pd.Series:
+        """Its standard error as a forecast of the true score."""
+        return self._by_row(self._uncertainty.se[0])
+
+    @property
+    def se_obs(self) -> pd.Series:
+        """Its standard error as a forecast of a new observation."""
+        return self._by_row(self._uncertainty.se[1])
+
+    @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of the interval for the true score."""
+        return self._by_row(self._uncertainty.df[0])
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the true score, or with `obs` for a new observation."""
+        wald.check_alpha(alpha)
+        se, df = (values[int(obs)] for values in self._uncertainty)
+        reach = wald.critical(alpha, df) * se
+        bounds = [self._by_row(self._mean + sign * reach).to_numpy() for sign in (-1, 1)]
+        return pd.DataFrame(np.column_stack(bounds), self._forecast.rows.index.copy())
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The forecast, its standard error and both intervals."""
+        parts = [
+            self.predicted_mean,
+            self.se_mean,
+            *(self.conf_int(obs, alpha) for obs in (False, True)),
+        ]
+        names = [
+            "mean",
+            "mean_se",
+            "mean_ci_lower",
+            "mean_ci_upper",
+            "obs_ci_lower",
+            "obs_ci_upper",
+        ]
+        return pd.DataFrame(np.column_stack(parts), self._forecast.rows.index.copy(), names)
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+    def _repr_html_(self) -> str:
+        return self.summary_frame()._repr_html_()
