@@ -1,5 +1,7 @@
 """A fit in words and labelled values, for warnings and reports."""
 
+from math import inf
+
 from hlmgrowth.engine.gaussian.fit import Fit
 from hlmgrowth.formula.design import Design
 from hlmgrowth.report.equations import Coefficient
@@ -35,8 +37,13 @@ def shortfall(fit: Fit) -> str | None:
     """Why a fit has not converged, and what to try."""
     if fit.converged:
         return None
+    if fit.zero_sigma2:
+        return (
+            "The likelihood keeps rising as the level-1 variance goes to zero, because each "
+            "group's own curve can pass through all its rows. Name fewer coefficients in random=."
+        )
     steps, other = len(fit.history) - 1, "em" if fit.method == "fisher" else "fisher"
-    gap = f", about {fit.gain:.2g} below the highest log-likelihood" * (fit.gain < float("inf"))
+    gap = f", with the log-likelihood still to rise by about {fit.gain:.2g}" * (0 < fit.gain < inf)
     return (
         f"{METHOD_NAMES[fit.method]} stopped after {steps} iteration{'s' * (steps != 1)}{gap}, so "
         f"these are not the final estimates. Raise maxiter=, try method={other!r}, or name fewer "

@@ -77,6 +77,8 @@ def expectation_maximization(
     for _ in range(maxiter):
         before, origin = point.llf[0], factor
         middle, point = step(origin, point)
+        if not np.isfinite(point.llf[0]):
+            break
         factor, point = step(middle, point)
         velocity, bend = middle - origin, factor - 2 * middle + origin
         stride = min(float(np.linalg.norm(velocity) / (np.linalg.norm(bend) + 1e-300)), reach)
@@ -98,6 +100,8 @@ def expectation_maximization(
             if search.judge(_ONLY, proposal.gain, proposal.resolution, tol)[0]:
                 _settle(blocks, search, proposal.psi[0], reml)
                 break
+        if blocks.runaway(point.psi)[0]:
+            break
     return search
 
 

@@ -7,6 +7,7 @@ from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate
 from hlmgrowth.engine.gaussian.likelihood import Blocks, Point, evaluate
 from hlmgrowth.engine.gaussian.scoring import propose
 from hlmgrowth.engine.gaussian.search import Search, rounding_error
+from hlmgrowth.engine.symmetric import compose
 
 MAXITER = 200
 _SUFFICIENT_RISE = 0.1  # as a share of the predicted gain
@@ -14,6 +15,7 @@ _SHORTEST_STEP = 2.0**-30
 # Near the optimum, scoring that cuts the gain by less than this hands over to Newton's method.
 _CRAWLING = 1e-3
 _NEAR = 1.0
+_LONGEST_STEP = 256.0
 
 
 def fisher_scoring(
@@ -28,11 +30,12 @@ def fisher_scoring(
 
     Each round evaluates one trial for every unfinished replicate: a full step after a success,
     half the last one after a failure. The step that follows convergence is taken too, because
-    it is the one that lands exactly on a boundary.
+    it is the one that lands exactly on a boundary. Along a curved boundary the quadratic model
+    can be far too cautious, so a step that rose almost linearly is followed by a longer one.
     """
     search = Search.starting_at(point)
     b = len(search.llf)
-    target, length = search.psi.copy(), np.ones(b)
+    target, length, stride = search.psi.copy(), np.ones(b), np.ones(b)
     resolution, steps, newton = np.zeros(b), np.zeros(b, int), np.zeros(b, bool)
     active = np.arange(b)
     moved = np.isfinite(search.llf)
@@ -46,8 +49,9 @@ def fisher_scoring(
             proposal = propose(search.psi[which], derivatives, newton[which])
             crawling = proposal.gain > _CRAWLING * search.gain[which]
             newton[which] |= crawling & (proposal.gain < _NEAR)
-            target[which], length[which], resolution[which] = proposal.psi, 1.0, proposal.resolution
-            search.judge(which, proposal.gain, proposal.resolution, tol)
+            target[which], resolution[which] = proposal.psi, proposal.resolution
+            done = search.judge(which, proposal.gain, proposal.resolution, tol)
+            length[which] = np.where(done, 1.0, stride[which])
         active = active[going & (steps[active] < maxiter)]
         if not len(active):
             return search
@@ -55,15 +59,28 @@ def fisher_scoring(
         trial = _between(search.psi[active], target[active], length[active])
         point, derivatives = evaluate(remaining, trial, reml), None
         slack = rounding_error(remaining, search.llf[active]) + resolution[active]
-        last = search.converged[active]
-        rise = np.where(last, -tol, _SUFFICIENT_RISE * length[active] * search.gain[active])
-        moved = point.llf - search.llf[active] >= rise - slack
+        last, gain, share = search.converged[active], search.gain[active], length[active]
+        rise = point.llf - search.llf[active]
+        moved = rise >= np.where(last, -tol, _SUFFICIENT_RISE * np.minimum(share, 1) * gain) - slack
         search.move(active, point, moved)
+        stride[active] = 1.0
+        if (timid := newton[active] & (share == 1) & (gain > slack) & (rise > 1.5 * gain)).any():
+            # The top of the parabola that starts with slope 2·gain and has this rise.
+            bend = np.maximum(2 - rise[timid] / gain[timid], 1 / _LONGEST_STEP)
+            stride[active[timid]] = 2 ** np.floor(-np.log2(bend))
         steps[active] += moved
         length[active] /= 2
         going = ~last & (moved | (length[active] > _SHORTEST_STEP))
+        going &= ~blocks.runaway(search.psi[active])
 
 
 def _between(start: Floats, end: Floats, share: Floats) -> Floats:
-    share = share[:, None, None]
-    return (1 - share) * start + share * end
+    """Past `end` the path is straight in the square root of Ψ, which follows the boundary."""
+    far, share = share > 1, share[:, None, None]
+    trial = (1 - share) * start + share * end
+    if far.any():
+        values, vectors = np.linalg.eigh(np.stack([start[far], end[far]]))
+        first, second = compose(np.sqrt(np.maximum(values, 0)), vectors)
+        root = first + share[far] * (second - first)
+        trial[far] = root @ root
+    return trial

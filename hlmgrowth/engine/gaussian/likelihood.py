@@ -20,6 +20,7 @@ class Blocks:
     nobs: Floats  # (b,), weighted already
     log_jacobian: float  # log|X'V⁻¹X| in the data's units less that in the working basis
     weights: Floats | None = None  # (b, m): how many times each group counts
+    ceiling: float = np.inf  # past this trace of Ψ, σ² is heading for zero and the search ends
 
     @property
     def n_fixed(self) -> int:
@@ -34,13 +35,16 @@ class Blocks:
     def dof(self, reml: bool) -> Floats:
         return self.nobs - self.n_fixed * reml
 
+    def runaway(self, psi: Floats, margin: float = 1.0) -> Bools:
+        return np.einsum("bii->b", psi) > margin * self.ceiling
+
     def take(self, replicates: Ints) -> "Blocks":
         def pick(a: Floats) -> Floats:
             return a if len(a) in (1, len(replicates)) else a[replicates]
 
         weights = None if self.weights is None else pick(self.weights)
         shared = (pick(self.columns), pick(self.within), pick(self.nobs))
-        return Blocks(self.z, *shared, self.log_jacobian, weights)
+        return Blocks(self.z, *shared, self.log_jacobian, weights, self.ceiling)
 
     def parts(self, b: int) -> Iterator[slice]:
         q, _, m = self.z.shape
@@ -91,6 +95,7 @@ def evaluate(blocks: Blocks, psi: Floats, reml: bool) -> Point:
     dof = blocks.dof(reml)
     sigma2 = pivots[:, -1] ** 2 / dof
     llf = -(dof * (np.log(2 * np.pi * sigma2) + 1) + log_det) / 2
+    llf[blocks.runaway(psi, margin=100)] = np.nan  # rounding would be all that is left
     return Point(psi, whiteners, root, log_det, sigma2, llf)
 
 

@@ -1,5 +1,6 @@
 """From a reduction to a well-conditioned problem with a starting value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -16,6 +17,8 @@ from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
 _EXACT = 1e-13
 # Past this Ψ, columns that are orthonormal for OLS are far from it for GLS.
 _LARGE_PSI = 1e3
+# With no degrees of freedom of its own, σ² can go to zero, and the likelihood may rise without end.
+_CEILING = 1e10
 
 
 class CollinearError(Exception):
@@ -53,7 +56,7 @@ def prepare(reduction: Reduction) -> Problem:
     columns[:, -1] = reduction.projected[:, -1]
 
     def factor(psi: Floats | None) -> Floats:
-        pieces = (columns[..., part] for part in parts)
+        pieces: Iterator[Floats] = (columns[..., part] for part in parts)
         if psi is not None:
             pieces = (
                 stacks.product(whitener(z[..., part], psi), columns[..., part]) for part in parts
@@ -88,6 +91,7 @@ def prepare(reduction: Reduction) -> Problem:
         (remainder.T @ remainder)[None],
         np.array([float(reduction.nobs)]),
         -2 * float(np.log(np.diag(transform)).sum()),
+        ceiling=_CEILING if df <= 0 else np.inf,
     )
     return Problem(blocks, transform, start, int(df))
 

@@ -38,7 +38,7 @@ def propose(psi: Floats, derivatives: Derivatives, newton: Bools) -> Proposal:
     back = congruence(np.linalg.inv(root).swapaxes(1, 2))  # from svec(L'ΨL) to svec(Ψ)
     forth = back.swapaxes(1, 2)
     values, vectors = np.linalg.eigh(forth @ _profile_scale(derivatives.expected()) @ back)
-    floor = _RIDGE * np.einsum("bij,bjk,bki->b", forth, derivatives.traces[:, 0], back)
+    floor = _RIDGE * np.abs(np.einsum("bij,bjk,bki->b", forth, derivatives.traces[:, 0], back))
     values = np.maximum(values, floor[:, None])
     curvature = compose(values, vectors)
     if newton.any():

@@ -46,7 +46,7 @@ class Search:
             gain > self.gain[replicates] / 2
         )
         self.gain[replicates] = gain
-        self.converged[replicates] = (gain < tol) | stuck
+        self.converged[replicates] = ((gain < tol) | stuck) & (gain > -_WORST_RESOLUTION)
         return self.converged[replicates]
 
 
