@@ -10,7 +10,7 @@ Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 EPS = float(np.finfo(float).eps)
-CACHE_CELLS = 60_000
+CACHE_CELLS = 120_000
 
 
 def chunks(length: int, width: int) -> Iterator[slice]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.engine.arrays import Bools, Ints
+from hlmgrowth.engine.arrays import Bools, Ints, chunks
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.table import Table
@@ -34,8 +34,8 @@ class Sample:
     dropped: Dropped
 
 
-def read(table: Table, name: str) -> Variable:
-    return read_variable(name, table.column(name))
+def read(table: Table, name: str, copy: bool = True) -> Variable:
+    return read_variable(name, table.column(name), copy)
 
 
 def encode_ids(variable: Variable) -> tuple[Ints, pd.Index]:
@@ -60,16 +60,15 @@ def one_per_group(variable: Variable, codes: Ints, ids: pd.Index) -> Variable:
     if variable.missing is not None or codes.min(initial=0) < 0:
         usable = variable.present & (codes >= 0)
         variable, codes = variable.take(usable), codes[usable]
-        missing = np.bincount(codes, minlength=len(ids)) == 0
-    else:
-        missing = np.ones(len(ids), bool)
-        missing[codes] = False
-    values = np.zeros(len(ids), variable.values.dtype)
-    values[codes] = variable.values
+    values, missing = np.zeros(len(ids), variable.values.dtype), np.ones(len(ids), bool)
+    values[codes], missing[codes] = variable.values, False
     result = replace(variable, values=values, missing=missing if missing.any() else None)
-    differs = values[codes] != variable.values
-    if differs.any() and values.dtype.kind == "f":
+    if all((values.take(codes[p]) == variable.values[p]).all() for p in chunks(len(codes), 4)):
+        return result
+    if values.dtype.kind == "f":
         differs = ~np.isclose(values[codes], variable.values, rtol=_ROUNDING, atol=0)
+    else:
+        differs = values[codes] != variable.values
     if differs.any():
         row, name = int(differs.argmax()), variable.name
         raise DataError(
@@ -102,7 +101,7 @@ def _match(level2_table: Table, ids: pd.Index) -> Ints:
 def _read_group_variables(
     names: list[str], table: Table, level2_table: Table | None, codes: Ints, ids: pd.Index
 ) -> dict[str, Variable]:
-    variables = {n: one_per_group(read(table, n), codes, ids) for n in names if n in table}
+    variables = {n: one_per_group(read(table, n, False), codes, ids) for n in names if n in table}
     if level2_table is not None:
         places = _match(level2_table, ids)
         for name in (name for name in names if name in level2_table):
@@ -133,7 +132,7 @@ def draw_sample(
     if not len(table):
         chosen = " after subset= is applied" * (table.positions is not None)
         raise DataError(f"data has no rows{chosen}. Give one row for each observation.")
-    id_variable = read(table, groups)
+    id_variable = read(table, groups, copy=False)
     codes, ids = encode_ids(id_variable)
     if not len(ids):
         raise DataError(f"Column {groups!r} is empty. Give each row the id of its group.")

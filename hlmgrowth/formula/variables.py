@@ -116,8 +116,8 @@ def _if_any(missing: Bools) -> Bools | None:
     return missing if missing.any() else None
 
 
-def read_variable(name: str, column: pd.Series) -> Variable:
-    """A copy of the column. Blank text counts as missing."""
+def read_variable(name: str, column: pd.Series, copy: bool = True) -> Variable:
+    """Blank text counts as missing. Without `copy` it may share the caller's memory."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.intp, copy=True)
@@ -130,13 +130,11 @@ def read_variable(name: str, column: pd.Series) -> Variable:
         wide = bool if boolean else np.uint64 if str(dtype).lower()[:6] == "uint64" else np.int64
         missing = None if isinstance(dtype, np.dtype) else _if_any(column.isna().to_numpy())
         filled = column if missing is None else column.fillna(False if boolean else 0)
-        values = np.array(filled.to_numpy(wide))
+        values = filled.to_numpy(wide, copy=copy)
         return Variable(name, "boolean" if boolean else "number", values, missing)
     if types.is_float_dtype(dtype):
         plain = isinstance(dtype, np.dtype)
-        values = np.array(
-            column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan), float
-        )
+        values = column.to_numpy(float, copy) if plain else column.to_numpy(float, copy, np.nan)
         return Variable(name, "number", values, _if_any(np.isnan(values)))
     return _read_objects(name, column)
 

@@ -14,7 +14,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.likelihood import Blocks, Point, standardizer
-from hlmgrowth.engine.symmetric import sandwich, svec, units
+from hlmgrowth.engine.symmetric import sandwich, smat, svec, units
 
 
 class GroupTerms(NamedTuple):
@@ -109,7 +109,38 @@ def differentiate(
         products += weighted.reshape(b, 3 * q * q, size) @ s.swapaxes(1, 2)
         flat = hd.reshape(b, q * width, size)
         gram += blocks.weigh(flat, part) @ flat.swapaxes(1, 2)
+    traces = sandwich(products.reshape(b, 3, q, q, q, q))
+    return Derivatives(reml, blocks.dof(reml), totals, traces, _slopes(gram, q, width))
+
+
+def _slopes(gram: Floats, q: int, width: int) -> Floats:
+    b = len(gram)
     by_pair = gram.reshape(b, q, width, q, width).swapaxes(2, 3).reshape(b, q * q, width * width)
-    slopes = (units(q) @ by_pair).reshape(b, len(units(q)), width, width)
+    return (units(q) @ by_pair).reshape(b, len(units(q)), width, width)
+
+
+def differentiate_roughly(blocks: Blocks, point: Point, reml: bool) -> Derivatives:
+    """The exact score at half the cost, with an expected information that is off by about P/m.
+
+    The traces with K and dd' are left at zero, so there is no observed information.
+    """
+    b, q, _ = point.psi.shape
+    width = blocks.n_fixed + 1
+    totals, products = np.zeros((b, 3, q, q)), np.zeros((b, 3, q * q, q * q))
+    gram = np.zeros((b, q * width, q * width))
+    for part in blocks.parts(b):
+        j = point.whitener[..., part]
+        white_z = stacks.transpose(stacks.product(j, blocks.z[..., part]))
+        s = stacks.product(white_z, stacks.transpose(white_z)).reshape(b, q * q, -1)
+        flat = stacks.product(stacks.product(white_z, j), blocks.columns[..., part])
+        flat = flat.reshape(b, q * width, -1)
+        weighted = blocks.weigh(s, part)
+        totals[:, 0] += weighted.sum(axis=-1).reshape(b, q, q)
+        products[:, 0] += weighted @ s.swapaxes(1, 2)
+        gram += blocks.weigh(flat, part) @ flat.swapaxes(1, 2)
+    u = standardizer(point.root, point.sigma2)[:, None]
+    slopes = u.swapaxes(2, 3) @ _slopes(gram, q, width) @ u
+    diagonals = np.einsum("bnii->bin", slopes)
+    totals[:, 1], totals[:, 2] = smat(diagonals[:, :-1].sum(axis=1)), smat(diagonals[:, -1])
     traces = sandwich(products.reshape(b, 3, q, q, q, q))
     return Derivatives(reml, blocks.dof(reml), totals, traces, slopes)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate
+from hlmgrowth.engine.arrays import Bools, Floats
+from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate, differentiate_roughly
 from hlmgrowth.engine.gaussian.likelihood import Blocks, Point, evaluate
 from hlmgrowth.engine.gaussian.scoring import propose
 from hlmgrowth.engine.gaussian.search import Search, rounding_error
@@ -16,6 +16,7 @@ _SHORTEST_STEP = 2.0**-30
 _CRAWLING = 1e-3
 _NEAR = 1.0
 _LONGEST_STEP = 256.0
+_LARGE = 1000  # groups for each fixed effect
 
 
 def fisher_scoring(
@@ -38,6 +39,7 @@ def fisher_scoring(
     target, length, stride = search.psi.copy(), np.ones(b), np.ones(b)
     resolution, steps, newton = np.zeros(b), np.zeros(b, int), np.zeros(b, bool)
     active = np.arange(b)
+    large = blocks.z.shape[-1] > _LARGE * (blocks.n_fixed + 1)
     moved = np.isfinite(search.llf)
     going = moved.copy()
     while True:
@@ -45,13 +47,16 @@ def fisher_scoring(
         if fresh.any():
             which = active[fresh]
             if derivatives is None or not fresh.all():
-                derivatives = differentiate(blocks.take(which), point.take(fresh), reml)
+                derive = differentiate_roughly if large and not newton.any() else differentiate
+                derivatives = derive(blocks.take(which), point.take(fresh), reml)
             proposal = propose(search.psi[which], derivatives, newton[which])
             crawling = proposal.gain > _CRAWLING * search.gain[which]
             newton[which] |= crawling & (proposal.gain < _NEAR)
             target[which], resolution[which] = proposal.psi, proposal.resolution
             done = search.judge(which, proposal.gain, proposal.resolution, tol)
             length[which] = np.where(done, 1.0, stride[which])
+            if large:  # where the last step costs a pass over the groups, and gains nothing
+                going[fresh] = ~(done & _well_inside(search.psi[which], proposal.psi))
         active = active[going & (steps[active] < maxiter)]
         if not len(active):
             return search
@@ -72,6 +77,12 @@ def fisher_scoring(
         length[active] /= 2
         going = ~last & (moved | (length[active] > _SHORTEST_STEP))
         going &= ~blocks.runaway(search.psi[active])
+
+
+def _well_inside(psi: Floats, target: Floats) -> Bools:
+    """Whether no eigenvalue is about to vanish, and the step changes no digit that is printed."""
+    step = np.abs(target - psi).max(axis=(1, 2))
+    return step < 1e-6 * np.linalg.eigvalsh(psi)[:, 0]
 
 
 def _between(start: Floats, end: Floats, share: Floats) -> Floats:

@@ -87,7 +87,7 @@ def evaluate(blocks: Blocks, psi: Floats, reml: bool) -> Point:
         whiteners[..., part] = j = whitener(blocks.z[..., part], psi)
         white = stacks.product(j, blocks.columns[..., part])
         gram += (blocks.weigh(white, part) @ white.swapaxes(-1, -2)).sum(axis=1)
-        log_det -= 2 * blocks.weigh(np.log(stacks.diagonal(j)), part).sum(axis=(1, 2))
+        log_det -= 2 * blocks.weigh(np.log(stacks.diagonal(j).prod(axis=1)), part).sum(axis=1)
     root = cholesky(gram)
     pivots = np.diagonal(root, axis1=1, axis2=2)
     if reml:

@@ -93,7 +93,10 @@ def project(rows: Rows, leading: Ints, basis: Floats, others: Ints) -> Iterator[
     for groups in grouping.batches(max_rows, 64 * CACHE_CELLS // (width * max(q, 1))):
         which, sizes = grouping.rows(groups), grouping.sizes[groups]
         starts = grouping.bounds[groups] - grouping.bounds[groups.start]
-        columns = rows.columns[:, which]
+        if isinstance(which, slice):
+            columns = rows.columns[:, which]
+        else:
+            columns = rows.columns.take(which, axis=1)  # several times faster than indexing
         work = np.empty((width, columns.shape[1]))
         np.matmul(basis.T, columns[leading], out=work[:q])
         work[q:-1], work[-1] = columns[others], rows.y[which]
