@@ -72,11 +72,12 @@ def inputs_of(expressions: Iterable[Expression]) -> list[str]:
 class Coder:
     """Learns the factors of one level, and collects the columns that its formulas ask for."""
 
-    def __init__(self, expressions: Mapping[str, Expression], frame: Frame) -> None:
-        self.coding = Coding({}, [])
+    def __init__(self, expressions: Mapping[str, Expression], frame: Frame, by_name: bool) -> None:
+        """With `by_name`, equal columns stay apart if their formulas name them differently."""
+        self.coding, self._by_name = Coding({}, []), by_name
         self.values: dict[str, Values] = {}
         self._samples: dict[str, _Sample] = {}
-        self._places: dict[frozenset[Part], int] = {}
+        self._places: dict[tuple[frozenset[Part], str], int] = {}
         self._done: dict[Terms, list[int]] = {}
         for source, expression in expressions.items():
             factor, self.values[source], contrast = learn_factor(expression, frame)
@@ -90,7 +91,8 @@ class Coder:
         return self._done[terms]
 
     def _place(self, column: Column) -> int:
-        place = self._places.setdefault(frozenset(column.parts), len(self._places))
+        key = frozenset(column.parts), column.name * self._by_name
+        place = self._places.setdefault(key, len(self._places))
         if place == len(self.coding.columns):
             self.coding.columns.append(column)
         return place

@@ -165,11 +165,11 @@ def _code(formula: str, specification: Specification, sample: Sample) -> Design:
     outcome, y = learn_numbers(
         specification.outcome, frame(specification.outcome.inputs), "The outcome"
     )
-    first = Coder(specification.level1, frame(specification.level1_inputs))
+    first = Coder(specification.level1, frame(specification.level1_inputs), by_name=False)
     n_level1 = len(first.add(specification.level1_terms))
     equations = specification.equations(first.coding.columns)
     varying = first.add(specification.random_terms)
-    second = Coder(specification.level2, by_group)
+    second = Coder(specification.level2, by_group, by_name=True)
     effects = [(i, j) for i, terms in enumerate(equations) for j in second.add(terms)]
     check_size(len(varying), len(effects))
     column, value = np.array(effects, np.intp).reshape(-1, 2).T

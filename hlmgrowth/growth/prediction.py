@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks
+from hlmgrowth.engine.arrays import Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior
 from hlmgrowth.engine.gaussian.reduction import Reduction, reduce_rows
 from hlmgrowth.engine.gaussian.solution import Solution
@@ -33,7 +33,6 @@ class _Subjects(NamedTuple):
 
     reduction: Reduction
     posterior: Posterior
-    fitted: Bools  # whether the subject's rows also went into γ̂
     codes: Ints  # (rows,)
 
 
@@ -51,8 +50,7 @@ class Forecast:
         asked = np.full_like(self.rows.subjects, UNSEEN) if self.population else self.rows.subjects
         used, codes = np.unique(asked, return_inverse=True)
         m = len(fitted.sizes)
-        in_fit = (used != UNSEEN) & (used < m)
-        sources = [(fitted, used[in_fit])]
+        sources = [(fitted, used[(used != UNSEEN) & (used < m)])]
         if history is not None:
             new = reduce_rows(history.rows, fitted.layout, history.level2_values, fitted.scale)
             sources.append((new, used[used >= m] - m))
@@ -65,7 +63,7 @@ class Forecast:
         pool = replace(
             fitted, z=gather("z"), projected=gather("projected"), level2=gather("level2")
         )
-        return _Subjects(pool, posterior(pool, self.solution.fit), in_fit, codes)
+        return _Subjects(pool, posterior(pool, self.solution.fit), codes)
 
     def _z(self, part: slice = slice(None)) -> Floats:
         """(q, rows): the random columns in the working basis."""
@@ -102,8 +100,8 @@ class Forecast:
     def _gradient(self, who: Ints, z: Floats, contrasts: Floats) -> Floats:
         """(rows, n): what the derivative of the error variance in θ has beside the contrast's.
 
-        The best predictor's weights can be held fixed while θ moves. That leaves
-        σ²a'Eₐa - 2a'EₐZ'V⁻¹X·cov(γ̂)·contrast, with a = (I - R'RC)z.
+        With a = (I - R'RC)z, the posterior variance moves by σ²a'Eₐa and the contrast itself by
+        -X'V⁻¹ZEₐa.
         """
         fit, subjects = self.solution.fit, self._subjects
         pool, layout = subjects.reduction, subjects.reduction.layout
@@ -117,7 +115,7 @@ class Forecast:
         by_column = np.eye(layout.n_columns)[:, layout.column] @ weights
         pull = shrink(stacks.apply(stacks.transpose(r), stacks.apply(pool.level1(who), by_column)))
         a = shrink(z)
-        return svec(np.einsum("ik,jk->kij", a, fit.sigma2 * a - 2 * subjects.fitted[who] * pull))
+        return svec(np.einsum("ik,jk->kij", a, fit.sigma2 * a - 2 * pull))
 
 
 def implied_covariance(solution: Solution, random_columns: Floats) -> Floats:

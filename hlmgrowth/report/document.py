@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isinf, isnan
+from math import floor, isinf, isnan, log10
 from typing import NamedTuple
 
 
@@ -79,6 +79,13 @@ def decimals(value: float, places: int) -> str:
     if isnan(value) or isinf(value):
         return "-" if isnan(value) else str(value)
     return f"{value:z.{places}f}" if abs(value) < 1e12 else f"{value:.5e}"
+
+
+def bound(value: float, se: float) -> str:
+    """An end of an interval, down to the third significant digit of the standard error."""
+    if not (1e-6 < se < 1e6 and abs(value) < 1e6 * se):
+        return estimate(value)
+    return decimals(value, max(2 - floor(log10(se)), 0))
 
 
 def pvalue(value: float) -> str:

@@ -15,6 +15,7 @@ from hlmgrowth.report.document import (
     Symbol,
     Table,
     Text,
+    bound,
     decimals,
     estimate,
     pvalue,
@@ -98,7 +99,8 @@ def _fixed_effects(values: FitValues) -> Table:
             x = by_name[name]
             cells = [estimate(x.estimate), estimate(x.se), *[decimals(x.df, 1)] * (not normal)]
             cells += [decimals(x.statistic, 3), pvalue(x.pvalue)]
-            rows.append(Row(name, [*cells, estimate(x.lower), estimate(x.upper)], indented=True))
+            cells += [bound(x.lower, x.se), bound(x.upper, x.se)]
+            rows.append(Row(name, cells, indented=True))
     level = f"{100 * (1 - values.alpha):g}%"
     test = ["z"] if normal else ["df", "t"]
     header = ["Estimate", "SE", *test, "p", f"{level} lower", f"{level} upper"]

@@ -1,0 +1,48 @@
+"""Write a saved result of each kind that is not here yet, with what it must give when opened.
+
+    python tests/saved/make.py
+
+Never replace a file here: every later release has to open it.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import hlmgrowth as hg
+
+HERE = Path(__file__).parent
+
+
+def two_level():
+    data = hg.datasets.load("head_start").astype({"centre": "category"})
+    data = data.assign(child="c" + data.child.astype(str), math=data.math.mask(data.index == 5))
+    return hg.hlm(
+        "science ~ center(months) + bs(np.log(age), df=3) + group_center(math)",
+        data.iloc[::-1],
+        groups="child",
+        level2={"Intercept": "C(centre, Sum) + standardize(hours)", "center(months)": "language"},
+        random="~ center(months)",
+    ).fit()
+
+
+def observe(res):
+    rows = {"child": ["c7", "c90"], "months": [2.0, 7.0], "age": [55.0, 60.0], "math": [0.0, 1.0]}
+    tables = {
+        "packed_params": res.packed_params,
+        "pvalues": res.pvalues,
+        "reliability": res.reliability,
+        "group_coefs": res.group_coefs().loc["c90"],
+        "resid": res.resid.iloc[:3],
+        "forecasts": res.get_prediction(rows).summary_frame(),
+        "fit": [res.llf, res.model.loglike(res.packed_params), res.dropped.rows],
+    }
+    return {name: np.asarray(table, float).tolist() for name, table in tables.items()}
+
+
+if __name__ == "__main__":
+    for make in [two_level]:
+        if not (path := HERE / f"{make.__name__}.pickle").exists():
+            (res := make()).save(path)
+            path.with_suffix(".json").write_text(json.dumps(observe(res)) + "\n")
