@@ -1,0 +1,65 @@
+"""The examples run, and print what the docs say."""
+
+import inspect
+import json
+import re
+
+import pandas as pd
+import pytest
+from statsmodels.base.model import LikelihoodModel, LikelihoodModelResults
+
+import hlmgrowth as hg
+from samples import HERE
+
+ROOT = HERE.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:```text\n(.*?)```)?", re.DOTALL)
+NUMBER = re.compile(r"-?\d+\.\d*(?:e[-+]\d+)?")
+
+
+def assert_reads_the_same(printed, shown):
+    """A last digit may differ between machines, and so may the count of iterations."""
+    printed, shown = (re.sub(r"Iterations +\d+", "", text) for text in (printed, shown))
+    assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+    for ours, theirs in zip(NUMBER.findall(printed), NUMBER.findall(shown), strict=True):
+        last_digit = 0 if "e" in theirs else 10.0 ** -len(theirs.split(".")[1])
+        assert float(ours) == pytest.approx(float(theirs), rel=1e-4, abs=1.01 * last_digit)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.stem
+)
+def test_examples(page, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for code, shown in EXAMPLE.findall(page.read_text("utf-8")):
+        with pd.option_context("display.max_columns", None, "display.width", 100):
+            exec(code, scope)
+        printed = capsys.readouterr().out
+        if shown:
+            assert_reads_the_same(printed, shown)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
+def test_notebooks(path, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    for cell in json.loads(path.read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), scope)
+    assert scope["res"].converged
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links(page):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists()
+
+
+def test_the_reference_has_every_public_name():
+    documented = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text("utf-8")))
+    names = {*hg.__all__, *hg.datasets.__all__, *dir(hg.HLM), *dir(hg.HLMResults)}
+    for function in (hg.hlm, hg.HLM.fit):
+        names |= set(inspect.signature(function).parameters) - {"self"}
+    names -= {*dir(LikelihoodModel), *dir(LikelihoodModelResults)}
+    assert {name for name in names if not name.startswith("_")} - documented == set()
