@@ -212,7 +212,7 @@ class HLMResults(Growth, FixedEffects):
         """
         model = self.model._without_rows() if remove_data else self.model
         # Pickled first, so that a failure leaves an existing file as it was.
-        content = pickle.dumps(HLMResults(model, self._solution, self.ddf_method), protocol=5)
+        content = pickle.dumps(HLMResults(model, self._solution, self.ddf_method), protocol=4)
         with get_file_obj(fname, "wb") as file:
             file.write(content)
 
