@@ -12,16 +12,31 @@ from hlmgrowth.errors import ConvergenceWarning, DataError, DataWarning, Specifi
 from hlmgrowth.models.hlm import HLM, hlm
 from hlmgrowth.models.hlm import _restore as _restore
 from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.structures.autoregressive import AR1, ARMA
+from hlmgrowth.structures.decay import CAR1, Spatial
+from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
+from hlmgrowth.structures.variances import Known, PerGroup, Proportional
+from hlmgrowth.workflow.compare import compare
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AR1",
+    "ARMA",
+    "CAR1",
     "HLM",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",
     "HLMResults",
+    "Known",
+    "PerGroup",
+    "Proportional",
+    "Spatial",
     "SpecificationError",
+    "Toeplitz",
+    "Unstructured",
+    "compare",
     "datasets",
     "hlm",
 ]

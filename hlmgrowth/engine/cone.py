@@ -1,4 +1,4 @@
-"""Maximise a quadratic model over the cone of positive semidefinite matrices."""
+"""Maximise a quadratic model over cones of positive semidefinite matrices, and a free vector."""
 
 import numpy as np
 
@@ -8,17 +8,25 @@ from hlmgrowth.engine.symmetric import compose, congruence, pairs, smat, svec
 _MAX_NEWTON_STEPS = 25
 
 
-def best_step(x: Floats, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats]:
-    """The δ that maximises g'δ - δ'Hδ/2 with x + δ in the cone, and that maximum.
+def best_step(
+    x: Floats, gradient: Floats, curvature: Floats, cones: list[slice]
+) -> tuple[Floats, Floats]:
+    """The δ that maximises g'δ - δ'Hδ/2 with x + δ in the cones, and that maximum.
 
-    `x` and `gradient` are svecs (b, n); `curvature` (b, n, n) is positive definite.
+    `x` and `gradient` are (b, n): an svec for each of `cones`, then the free elements.
+    `curvature` (b, n, n) is positive definite.
     """
     step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-    outside = np.linalg.eigvalsh(smat(x + step))[:, 0] < 0
+    outside = np.zeros(len(x), bool)
+    for cone in cones:
+        outside |= np.linalg.eigvalsh(smat((x + step)[:, cone]))[:, 0] < 0
     if outside.any():
-        step[outside] = _step_to_boundary(
-            x[outside], gradient[outside], curvature[outside], step[outside]
-        )
+        # For any move of the cones, the free elements follow at their best.
+        n, h, free = cones[-1].stop, curvature[outside], step[outside]
+        follow = np.linalg.solve(h[:, n:, n:], h[:, n:, :n])
+        h = h[:, :n, :n] - h[:, :n, n:] @ follow
+        held = _step_to_boundary(x[outside, :n], _times(h, free[:, :n]), h, free[:, :n], cones)
+        step[outside] = np.hstack([held, free[:, n:] - _times(follow, held - free[:, :n])])
     return step, _gain(step, gradient, curvature)
 
 
@@ -30,18 +38,24 @@ def _gain(step: Floats, gradient: Floats, curvature: Floats) -> Floats:
     return (step * (gradient - _times(curvature, step) / 2)).sum(axis=-1)
 
 
-def _project(u: Floats) -> tuple[Floats, Floats]:
-    """The nearest point of the cone, and the Jacobian of that projection."""
-    values, vectors = np.linalg.eigh(smat(u))
-    kept = np.maximum(values, 0)
-    row, column = pairs(values.shape[-1])
-    # The divided differences of max(λ, 0), in a form that holds at equal eigenvalues too.
-    size = np.abs(values[:, row]) + np.abs(values[:, column])
-    slopes = (kept[:, row] + kept[:, column]) / np.where(size > 0, size, 1.0)
-    return svec(compose(kept, vectors)), compose(slopes, congruence(vectors))
+def _project(u: Floats, cones: list[slice]) -> tuple[Floats, Floats]:
+    """The nearest point of the cones, and the Jacobian of that projection."""
+    point, jacobian = np.empty_like(u), np.zeros((*u.shape, u.shape[1]))
+    for cone in cones:
+        values, vectors = np.linalg.eigh(smat(u[:, cone]))
+        kept = np.maximum(values, 0)
+        row, column = pairs(values.shape[-1])
+        # The divided differences of max(λ, 0), in a form that holds at equal eigenvalues too.
+        size = np.abs(values[:, row]) + np.abs(values[:, column])
+        slopes = (kept[:, row] + kept[:, column]) / np.where(size > 0, size, 1.0)
+        point[:, cone] = svec(compose(kept, vectors))
+        jacobian[:, cone, cone] = compose(slopes, congruence(vectors))
+    return point, jacobian
 
 
-def _step_to_boundary(x: Floats, gradient: Floats, curvature: Floats, free: Floats) -> Floats:
+def _step_to_boundary(
+    x: Floats, gradient: Floats, curvature: Floats, free: Floats, cones: list[slice]
+) -> Floats:
     """Newton's method on the optimality condition H(Π(u) - x) - g + c(u - Π(u)) = 0.
 
     Each Π(u) is feasible, and the best is kept. A projected gradient step is among the
@@ -50,11 +64,11 @@ def _step_to_boundary(x: Floats, gradient: Floats, curvature: Floats, free: Floa
     n = x.shape[-1]
     trace = np.trace(curvature, axis1=-2, axis2=-1)[:, None]
     c = trace / n
-    best = _project(x + gradient / trace)[0] - x
+    best = _project(x + gradient / trace, cones)[0] - x
     best_gain = _gain(best, gradient, curvature)
     u = x + free
     for _ in range(_MAX_NEWTON_STEPS):
-        point, jacobian = _project(u)
+        point, jacobian = _project(u, cones)
         step = point - x
         gain = _gain(step, gradient, curvature)
         residual = _times(curvature, step) - gradient + c * (u - point)

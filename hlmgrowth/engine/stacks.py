@@ -57,3 +57,10 @@ def solve_upper(triangle: Floats, right: Floats) -> Floats:
         known = np.einsum("im,ikm->km", triangle[j, j + 1 :], out[j + 1 :])
         out[j] = (right[j] - known) / pivots[j]
     return out
+
+
+def ridge_root(gram: Floats) -> tuple[Floats, Floats]:
+    """The `inverse_root` of I + gram, and log|I + gram|. `gram` is overwritten."""
+    diagonal(gram)[...] += 1
+    root = inverse_root(gram)
+    return root, -2 * np.log(diagonal(root).prod(axis=-2))

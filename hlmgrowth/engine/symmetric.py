@@ -54,6 +54,12 @@ def congruence(a: Floats) -> Floats:
     return sandwich(a[..., :, :, None, None] * a[..., None, None, :, :])
 
 
+def psd_root(a: Floats) -> Floats:
+    """A square root of the nearest positive semidefinite matrix."""
+    values, vectors = np.linalg.eigh(a)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
 def compose(values: Floats, vectors: Floats) -> Floats:
     """The matrices with these eigenvalues and eigenvectors."""
     return (vectors * values[..., None, :]) @ vectors.swapaxes(-1, -2)

@@ -98,6 +98,8 @@ class Coder:
         return place
 
     def _code(self, terms: Terms) -> list[Column]:
+        if not any(terms):
+            return [Column(term_name(term), term, ()) for term in terms]
         for term in terms:
             # Whatever the contrasts, the columns must span every cell of the term.
             if (cells := prod(self.coding.factors[source].width for source in term)) > MAX_FIXED:

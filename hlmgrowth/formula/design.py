@@ -1,24 +1,24 @@
-"""The design of a two-level model: the engine's input, its names, and how to code new rows."""
+"""The design of a model: the engine's input, its names, and how to code new rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.engine.arrays import Floats, Ints
-from hlmgrowth.engine.gaussian.rows import Layout, Rows
-from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.formula.coding import Coder, Coding
-from hlmgrowth.formula.expressions import Scope
-from hlmgrowth.formula.factors import Factor, learn_numbers
-from hlmgrowth.formula.limits import check_size
-from hlmgrowth.formula.sample import Dropped, Sample, draw_sample
-from hlmgrowth.formula.specification import Specification, specify
+from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows
+from hlmgrowth.engine.gaussian.whitening import ErrorRows
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.coding import Coding, Column
+from hlmgrowth.formula.error_design import ErrorDesign
+from hlmgrowth.formula.expressions import Frame
+from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.sample import Dropped
 from hlmgrowth.formula.syntax import INTERCEPT, term_name
-from hlmgrowth.formula.table import Table, as_table, suggest
+from hlmgrowth.formula.table import Table
+from hlmgrowth.formula.units import Units, read
 from hlmgrowth.formula.variables import Variable
 
 
@@ -29,6 +29,12 @@ class Observations:
     rows: Rows
     index: pd.Index
     variables: dict[str, Variable]
+    errors: ErrorRows | None = None
+    table: Table | None = None  # for columns that are named later; it is not saved
+
+
+def join_names(*names: str) -> str:
+    return ":".join(name for name in names if name != INTERCEPT) or INTERCEPT
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +44,24 @@ class Design:
     level1: Coding  # the level-1 formula's columns, then those that are only random
     n_level1: int  # how many the level-1 formula has
     level2: Coding
+    level3: Coding  # just the intercept with two levels
+    products: Ints  # (2, w): each level-2 value is a column of level2 times one of level3
     means: dict[str, Factor]  # what each group_mean() averages
     layout: Layout
-    ids: pd.Index  # (m,)
-    group_variables: dict[str, Variable]  # level-2 columns and group means, by group
+    # (P,): the level-1 column in whose level-2 equation each fixed effect acts. A subject's
+    # predictor that was written in the level-1 formula acts there too.
+    homes: Ints
+    hierarchy: Hierarchy
+    arm: Factor | None  # tau_by
+    errors: ErrorDesign | None
+    ids: pd.Index  # (m,); with three levels, (school, subject)
+    group_variables: dict[str, Variable]  # level-2 and level-3 columns and group means, by subject
+    categories: dict[str, Variable]  # each text or categorical column, without rows
     level2_values: Floats  # (w, m)
     dropped: Dropped
     held: Observations | None  # None after remove_data()
 
-    @property
-    def observations(self) -> Observations:
+    def require_rows(self) -> Observations:
         if self.held is None:
             raise DataError(
                 "This needs the fitted rows, which remove_data() discarded. Fit the model again, "
@@ -56,92 +70,92 @@ class Design:
         return self.held
 
     @property
+    def observations(self) -> Observations:
+        return self.require_rows()
+
+    @property
     def outcome_name(self) -> str:
         return self.outcome.expression.source
 
     @property
+    def levels(self) -> list[str]:
+        """The grouping columns, innermost first."""
+        return list(self.ids.names)[::-1]
+
+    @property
     def groups(self) -> str:
-        return self.ids.name
+        return self.ids.names[-1]
+
+    def ids_at(self, level: int) -> pd.Index:
+        return self.ids.levels[0] if level and self.hierarchy.schools else self.ids
+
+    def units(self, level: int = 0) -> Units:
+        """Of each fitted row. Level -1 is the top one."""
+        codes, schools = self.observations.rows.grouping.codes, self.hierarchy.schools
+        return (
+            Units(schools.codes[codes], self.ids_at(1))
+            if level and schools
+            else Units(codes, self.ids)
+        )
+
+    def row_arms(self) -> Ints:
+        codes, arms = self.observations.rows.grouping.codes, self.hierarchy.arms
+        return np.zeros_like(codes) if arms is None else arms[codes]
+
+    def random_names(self, level: int = 0) -> list[str]:
+        return [self.level1.columns[i].name for i in self.layout.levels[level]]
 
     @cached_property
-    def random_names(self) -> list[str]:
-        return [self.level1.columns[i].name for i in self.layout.random]
+    def effects(self) -> list[tuple[Column, Column, Column]]:
+        """Each fixed effect's column at the three levels."""
+        places = zip(self.layout.column, *self.products[:, self.layout.value], strict=True)
+        return [
+            (self.level1.columns[i], self.level2.columns[j], self.level3.columns[k])
+            for i, j, k in places
+        ]
 
     @cached_property
     def fixed_names(self) -> list[str]:
-        return self._combine(self.level1.names, self.level2.names)
+        return [join_names(*(column.name for column in effect)) for effect in self.effects]
 
     @cached_property
     def fixed_terms(self) -> dict[str, list[int]]:
         """The fixed effects that make up each term of the combined model."""
-        first, second = ([term_name(c.term) for c in x.columns] for x in (self.level1, self.level2))
         terms: dict[str, list[int]] = {}
-        for effect, name in enumerate(self._combine(first, second)):
-            terms.setdefault(name, []).append(effect)
+        for number, effect in enumerate(self.effects):
+            terms.setdefault(join_names(*(term_name(x.term) for x in effect)), []).append(number)
         return terms
 
-    def _combine(self, first: list[str], second: list[str]) -> list[str]:
-        pairs = zip(self.layout.column.tolist(), self.layout.value.tolist(), strict=True)
-        return [
-            ":".join(name for name in (first[i], second[j]) if name != INTERCEPT) or INTERCEPT
-            for i, j in pairs
-        ]
+    def school_equation(self, column: int) -> Bools:
+        """The fixed effects that are a level-1 column times a level-3 column, or alone."""
+        wanted = set(self.level1.columns[column].parts)
+        return np.array(
+            [{*first.parts, *second.parts} == wanted for first, second, _ in self.effects], bool
+        )
+
+    def values(self, frame: Frame, n_rows: int) -> Floats:
+        """(w, rows): the level-2 values of new rows."""
+        second, third = self.products
+        return self.level2.apply(frame, n_rows)[second] * self.level3.apply(frame, n_rows)[third]
+
+    def frame(self, names: list[str]) -> dict[str, Variable]:
+        """Variables of the fitted rows."""
+        held = self.observations
+        return spread(held.variables, self.group_variables, held.rows.grouping.codes, names)
+
+    def column(self, name: str) -> Variable:
+        """Any column of the caller's table, in the fitted rows."""
+        held = self.observations
+        if name in held.variables or name in self.group_variables:
+            return self.frame([name])[name]
+        if held.table is None:
+            raise DataError(
+                f"A saved model does not hold {name!r}. Make the model again from the data."
+            )
+        return read(held.table, name)
 
     def without_rows(self) -> "Design":
         return replace(self, held=None)
-
-
-def build_design(
-    formula: Any,
-    data: Any,
-    *,
-    groups: Any,
-    level2: Any,
-    random: Any,
-    level2_data: Any,
-    missing: Any,
-    subset: Any,
-    namespace: Any,
-) -> Design:
-    if not isinstance(missing, str) or missing not in ("drop", "raise"):
-        raise SpecificationError(f"missing={missing!r} is not offered. Use 'drop' or 'raise'.")
-    table = as_table(data)
-    level2_table = None if level2_data is None else as_table(level2_data, "level2_data")
-    groups = _grouping_column(groups, table)
-    columns = table.names + ([] if level2_table is None else level2_table.names)
-    specification = specify(formula, level2, random, Scope(columns, len(table), namespace))
-    sample = draw_sample(
-        table if subset is None else table.subset(subset),
-        level2_table,
-        groups,
-        specification.row_columns,
-        specification.group_columns,
-        drop=missing == "drop",
-    )
-    if len(sample.ids) < 2:
-        raise DataError(
-            f"The rows used all have {groups} {sample.ids.tolist()[0]!r}, and a hierarchical model "
-            "needs several groups. Give groups= the column that identifies each subject."
-        )
-    return _code(formula, specification, sample)
-
-
-def _grouping_column(groups: Any, table: Table) -> str:
-    if isinstance(groups, list | tuple) and len(groups) == 1:
-        (groups,) = groups
-    if isinstance(groups, list | tuple) and len(groups) == 2:
-        raise SpecificationError(
-            f"groups={groups!r} asks for three levels, which are not offered. Name one column."
-        )
-    if not isinstance(groups, str):
-        raise SpecificationError(
-            f"groups must be a column's name, such as 'child', not a {type(groups).__name__}."
-        )
-    if groups not in table:
-        raise SpecificationError(
-            f"groups={groups!r} is not a column of the data. {suggest(groups, table.names)}"
-        )
-    return groups
 
 
 def spread(
@@ -149,42 +163,3 @@ def spread(
 ) -> dict[str, Variable]:
     """The named variables by row, with those held by group repeated."""
     return {name: by_row[name] if name in by_row else by_group[name].take(codes) for name in names}
-
-
-def _code(formula: str, specification: Specification, sample: Sample) -> Design:
-    grouping, by_group = sample.grouping, dict(sample.group_variables)
-
-    def frame(names: list[str]) -> dict[str, Variable]:
-        return spread(sample.variables, by_group, grouping.codes, names)
-
-    means = {}
-    for name, expression in specification.means.items():
-        role = "The argument of group_mean() or group_center()"
-        means[name], numbers = learn_numbers(expression, frame(expression.inputs), role)
-        by_group[name] = Variable(name, "number", grouping.means(numbers))
-    outcome, y = learn_numbers(
-        specification.outcome, frame(specification.outcome.inputs), "The outcome"
-    )
-    first = Coder(specification.level1, frame(specification.level1_inputs), by_name=False)
-    n_level1 = len(first.add(specification.level1_terms))
-    equations = specification.equations(first.coding.columns)
-    varying = first.add(specification.random_terms)
-    second = Coder(specification.level2, by_group, by_name=True)
-    effects = [(i, j) for i, terms in enumerate(equations) for j in second.add(terms)]
-    check_size(len(varying), len(effects))
-    column, value = np.array(effects, np.intp).reshape(-1, 2).T
-    rows = Rows(y, first.coding.build(first.values, len(y)), grouping)
-    return Design(
-        formula=formula,
-        outcome=outcome,
-        level1=first.coding,
-        n_level1=n_level1,
-        level2=second.coding,
-        means=means,
-        layout=Layout(len(rows.columns), np.array(varying, np.intp), column, value),
-        ids=sample.ids,
-        group_variables=by_group,
-        level2_values=second.coding.build(second.values, grouping.n_groups),
-        dropped=sample.dropped,
-        held=Observations(rows, sample.table.index, sample.variables),
-    )

@@ -1,24 +1,39 @@
 """Reduce a design for the engine, and explain in the caller's names why it cannot be fitted."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.conditioning import CollinearError, ExactFitError
 from hlmgrowth.engine.gaussian.fit import UnidentifiedError
-from hlmgrowth.engine.gaussian.problem import CollinearError, ExactFitError, Problem, prepare
-from hlmgrowth.engine.gaussian.reduction import Reduction, column_scale, reduce_rows
+from hlmgrowth.engine.gaussian.problem import Problem, RawRows
+from hlmgrowth.engine.gaussian.reduction import Reduction, column_scale, project, reduce_rows
 from hlmgrowth.engine.triangles import dependent_columns
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.coding import Column
-from hlmgrowth.formula.design import Design, spread
+from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.table import listing
+from hlmgrowth.formula.units import constant_within
 
 
-def reduce_design(design: Design) -> tuple[Reduction, Problem]:
-    rows, layout = design.observations.rows, design.layout
-    if len(layout.random) and len(rows.y) == len(design.ids):
+def pose(design: Design, reduction: Reduction) -> Problem:
+    held = design.held
+    return Problem(
+        reduction,
+        design.hierarchy,
+        None if design.errors is None else design.errors.structure,
+        None if held is None else RawRows(held.rows, held.errors),
+    )
+
+
+def reduce_design(design: Design) -> tuple[Design, Problem]:
+    rows, layout, errors = design.observations.rows, design.layout, design.errors
+    unequal = errors is not None and errors.column is not None
+    if len(layout.levels[0]) and len(rows.y) == len(design.ids) and not unequal:
         raise DataError(
             f"Every {design.groups} has a single row, so variation between and within groups "
             "cannot be told apart. Give the data in long format, with a row for each visit, and "
@@ -27,37 +42,62 @@ def reduce_design(design: Design) -> tuple[Reduction, Problem]:
     scale = column_scale(rows, layout.random)
     if (places := dependent_columns(scale)) is not None:
         raise _collinear_random(design, places)
-    _refuse_level2_slopes(design)
+    _refuse_constant_slopes(design)
     _refuse_repeated_names(design)
-    reduction = reduce_rows(rows, layout, design.level2_values, scale)
+    problem = pose(design, reduce_rows(rows, layout, design.level2_values, scale))
     try:
-        return reduction, prepare(reduction)
+        pooled = problem.conditioned.sigma2
     except CollinearError as error:
         raise _collinear_fixed(design, error.effects) from None
     except ExactFitError:
         raise _exact_fit(design) from None
+    if errors is not None and errors.structure.own_variances:
+        _check_own_variances(design, problem.reduction)
+        design = replace(
+            design, errors=replace(errors, structure=replace(errors.structure, unit=pooled))
+        )
+        problem = pose(design, problem.reduction)
+    return design, problem
 
 
-def _constant_within_groups(values: Floats, design: Design) -> bool:
-    codes, last = design.observations.rows.grouping.codes, np.empty(len(design.ids))
-    for part in (slice(1000), slice(None)):  # the first rows nearly always settle it
-        last[codes[part]] = values[part]
-        if np.abs(last[codes[part]] - values[part]).max() > 1e-12 * np.abs(values[part]).max():
-            return False
-    return True
+def _constant_within(values: Floats, design: Design, level: int = 0) -> bool:
+    units = design.units(level)
+    return constant_within(values, units.codes, len(units.ids))
 
 
-def _refuse_level2_slopes(design: Design) -> None:
-    for place in design.layout.random:
-        column = design.level1.columns[place]
-        if column.parts and _constant_within_groups(
-            design.observations.rows.columns[place], design
-        ):
-            raise SpecificationError(
-                f"{column.name} is constant within every {design.groups}, so it cannot have a "
-                f"slope that varies between them. Move it to level2='~ {':'.join(column.term)}', "
-                "or keep it out of random=."
-            )
+def _refuse_constant_slopes(design: Design) -> None:
+    for level, (name, places) in enumerate(zip(design.levels, design.layout.levels, strict=True)):
+        for place in places:
+            column = design.level1.columns[place]
+            if column.parts and _constant_within(
+                design.observations.rows.columns[place], design, level
+            ):
+                raise SpecificationError(
+                    f"{column.name} is constant within every {name}, so it cannot have a slope that "
+                    f"varies between them. Move it to level{level + 2}='~ {':'.join(column.term)}', "
+                    "or keep it out of random=."
+                )
+
+
+def _check_own_variances(design: Design, reduction: Reduction) -> None:
+    rows, own, subjects = design.observations.rows, design.layout.levels[0], design.units()
+    spare = reduction.sizes - np.count_nonzero(stacks.diagonal(reduction.z)[: len(own)], axis=0)
+    if (few := (spare < 1) | (reduction.sizes < 2)).any():
+        raise DataError(
+            f"PerGroup() needs at least {max(len(own), 1) + 1} rows of each {design.groups}, and "
+            f"{few.sum()} have too few: {subjects.example(few.argmax())} has "
+            f"{reduction.sizes[few.argmax()]}. Leave those out with subset=, or model the variance "
+            "by a formula."
+        )
+    basis = reduction.basis[: len(own), : len(own)]
+    left = np.concatenate([piece.remainder[-1] for piece in project(rows, own, basis, own[:0])])
+    squares = np.add.reduceat(left**2, rows.grouping.bounds[:-1])
+    if (exact := squares <= 1e-26 * rows.grouping.sums(rows.y**2)).any():
+        raise DataError(
+            f"The rows of {subjects.example(exact.argmax())} lie exactly on its own curve, so "
+            "PerGroup() would give it a variance of zero. Leave it out with subset=, or model the "
+            "variance by a formula."
+        )
 
 
 def _refuse_repeated_names(design: Design) -> None:
@@ -65,72 +105,57 @@ def _refuse_repeated_names(design: Design) -> None:
         for name, count in Counter(names).items():
             if count > 1:
                 raise SpecificationError(
-                    f"The model has {count} coefficients named {name}. Put each predictor in the "
-                    "level-1 formula or in level2, not both, and call no column 'Intercept'."
+                    f"The model has {count} coefficients named {name}. Put each predictor at one "
+                    "level only, and call no column 'Intercept'."
                 )
 
 
 def _collinear_random(design: Design, places: Ints) -> DataError:
-    columns = design.layout.random[places]
-    values = design.observations.rows.columns[columns[-1]]
-    names = [design.random_names[i] for i in places]
-    recipes = [design.level1.columns[i] for i in columns]
-    return _collinear(design, names, values, recipes, [], "random coefficient")
+    columns = [design.level1.columns[i] for i in design.layout.random[places]]
+    values = design.observations.rows.columns[design.layout.random[places[-1]]]
+    return _collinear(design, [c.name for c in columns], values, columns[-1:], "random coefficient")
 
 
 def _collinear_fixed(design: Design, effects: Ints) -> DataError:
-    rows, layout = design.observations.rows, design.layout
+    rows, layout, last = design.observations.rows, design.layout, effects[-1]
     if len(rows.y) < len(layout.column):
         return DataError(
             f"The model has {len(layout.column)} fixed effects and only {len(rows.y)} rows. "
             "Use fewer terms."
         )
-    first, second = layout.column[effects], layout.value[effects]
-    values = rows.columns[first[-1]] * design.level2_values[second[-1], rows.grouping.codes]
-    return _collinear(
-        design,
-        [design.fixed_names[i] for i in effects],
-        values,
-        [design.level1.columns[i] for i in first],
-        [design.level2.columns[i] for i in second],
-        "fixed effect",
+    values = (
+        rows.columns[layout.column[last]]
+        * design.level2_values[layout.value[last], rows.grouping.codes]
     )
+    names = [design.fixed_names[i] for i in effects]
+    return _collinear(design, names, values, list(design.effects[last]), "fixed effect")
 
 
 def _collinear(
-    design: Design,
-    names: list[str],
-    values: Floats,
-    level1: list[Column],
-    level2: list[Column],
-    role: str,
+    design: Design, names: list[str], values: Floats, parts: list[Column], role: str
 ) -> DataError:
-    """The last of `names`, whose column is `values`, depends on the others."""
+    """The last of `names` depends on the others. It is `values`, from these columns of each level."""
     start = f"The {role} {names[-1]} cannot be estimated"
-    if cell := _empty_cell(design, level1[-1:], level2[-1:]):
+    if cell := _empty_cell(design, parts):
         return DataError(f"{start}: no row has {cell}. Merge categories, or drop the interaction.")
     if np.ptp(values) == 0:
         return DataError(
             f"{start}: its column is {values[0]:g} in every row used. Remove it from the model, "
             "or check the data."
         )
-    return DataError(
-        f"{start}: its column is collinear with {listing(names[:-1])}. Remove one of these terms; "
-        "if they are powers of a large number, such as a calendar year, centre it first."
-    )
+    cure = "Remove one of these terms; if they are powers of a large number, such as a calendar year, centre it first."
+    if any(source.startswith(("cr(", "cc(")) for column in parts for source in column.term):
+        cure = "This spline holds an intercept: give it constraints='center'."
+    return DataError(f"{start}: its column is collinear with {listing(names[:-1])}. {cure}")
 
 
-def _empty_cell(design: Design, level1: list[Column], level2: list[Column]) -> str | None:
+def _empty_cell(design: Design, parts: list[Column]) -> str | None:
     """A combination of the categories in these columns' terms that no row has."""
-    held = design.observations
-    codes, factors, values = held.rows.grouping.codes, [], []
-    for coding, columns in ((design.level1, level1), (design.level2, level2)):
-        for factor in (coding.factors[source] for column in columns for source in column.term):
+    factors, values = [], []
+    for coding, column in zip((design.level1, design.level2, design.level3), parts, strict=False):
+        for factor in (coding.factors[source] for source in column.term):
             if factor.levels is not None and factor.rowwise:
-                inputs = factor.expression.inputs
-                values.append(
-                    factor.apply(spread(held.variables, design.group_variables, codes, inputs))
-                )
+                values.append(factor.apply(design.frame(factor.expression.inputs)))
                 factors.append((factor.expression.source, factor.levels))
     if len(dict(factors)) < max(len(factors), 2):
         return None
@@ -144,7 +169,7 @@ def _exact_fit(design: Design) -> DataError:
     y, name = design.observations.rows.y, design.outcome_name
     if np.ptp(y) == 0:
         return DataError(f"The outcome {name} is {y[0]:g} in every row used. Check the data.")
-    if _constant_within_groups(y, design):
+    if _constant_within(y, design):
         return DataError(
             f"The outcome {name} is constant within every {design.groups}, so there is no change "
             "to model. Check the data, or analyse one row for each group by regression."
@@ -155,23 +180,48 @@ def _exact_fit(design: Design) -> DataError:
     )
 
 
-def explain_unidentified(
-    design: Design, reduction: Reduction, error: UnidentifiedError
-) -> DataError:
-    spreads = np.linalg.norm(reduction.scale, axis=0)
-    direction = reduction.basis @ error.direction @ reduction.basis.T
-    sizes = np.abs(direction * np.outer(spreads, spreads)).max(axis=0)
-    involved = np.flatnonzero(sizes > 1e-6 * sizes.max())
-    names = ", ".join(design.random_names[i] for i in involved)
-    start = f"The data cannot identify the variance of {names} between values of {design.groups}"
+def explain_unidentified(design: Design, problem: Problem, error: UnidentifiedError) -> DataError:
+    space, changes = problem.space, []
+    for block, psi in zip(space.blocks, space.psis(error.direction), strict=True):
+        unit = np.linalg.inv(block.scale / np.linalg.norm(block.scale, axis=0))
+        changes.append(np.abs(unit @ psi @ unit.T).max(axis=0, initial=0))
+    largest = max(
+        np.abs(error.direction[space.free]).max(initial=0), *(x.max(initial=0) for x in changes)
+    )
+    found = []
+    for number, (block, sizes) in enumerate(zip(space.blocks, changes, strict=True)):
+        if names := [
+            design.random_names(block.level)[i] for i in np.flatnonzero(sizes > 1e-6 * largest)
+        ]:
+            arm = (
+                design.arm.levels[number]
+                if design.arm and design.arm.levels and not block.level
+                else None
+            )
+            where = design.levels[block.level] + ("" if arm is None else f" in the arm {arm!r}")
+            found.append(f"the variance of {', '.join(names)} between values of {where}")
+    what = " from ".join(found)
+    if design.errors is not None and error.involved.any():
+        structure = design.errors.structure
+        names = [structure.names[i] for i in np.flatnonzero(error.involved)]
+        cure = (
+            "The structure already allows for that variation: use random='~ 0', or a simpler one."
+            if found
+            else "Use a simpler structure, or more occasions."
+        )
+        return DataError(
+            f"With {structure}, the data cannot identify {listing(names, 4)}"
+            f"{f' apart from {what}' * bool(found)}. {cure}"
+        )
+    start = f"The data cannot identify {what}"
     if error.absorbed:
         return DataError(
-            f"{start}: the fixed effects already give each of the {len(design.ids)} groups its "
-            "own coefficient. Use fewer level-2 predictors, or fewer coefficients in random=."
+            f"{start}: the fixed effects already give each group its own coefficient. Use fewer "
+            "predictors, or fewer coefficients in random=."
         )
     reason = "it cannot be told from the level-1 variance, as " if error.with_sigma2 else ""
     return DataError(
         f"{start}: {reason}the groups have too few distinct occasions (at most "
-        f"{reduction.sizes.max()} rows) for {len(spreads)} random coefficients. Name fewer in "
-        "random=, such as random='~ 1'."
+        f"{problem.reduction.sizes.max()} rows) for {len(design.layout.random)} random "
+        "coefficients. Name fewer in random=, such as random='~ 1'."
     )

@@ -59,7 +59,9 @@ class Expression:
         for (name, use), placeholder in program.inputs.items():
             variable = frame[name]
             namespace[placeholder] = (
-                variable if use == "whole C" else variable.series(use == "plain")
+                variable
+                if use == "whole C"
+                else variable.series(use == "plain" and not program.logical)
             )
         n_rows = len(frame[self.inputs[0]])
         hook = partial(self._learn, n_rows) if learn else self._recall
@@ -72,7 +74,8 @@ class Expression:
             if "outermost knots" in str(error):
                 raise DataError(
                     f"{self.source} is not defined outside its outermost knots. Fit with wider "
-                    "lower_bound= and upper_bound=, or with the natural spline cr()."
+                    "lower_bound= and upper_bound=, or with the natural spline "
+                    "cr(x, df=3, constraints='center')."
                 ) from None
             kind = SpecificationError if learn else DataError
             raise kind(
@@ -119,6 +122,7 @@ def resolve(source: str, scope: Scope) -> Expression:
         elif name not in FUNCTIONS and not hasattr(builtins, name):
             if called:
                 cure = f"Write np.{name}." if hasattr(np, name) else suggest(name, FUNCTIONS)
+                cure = {"poly": "Write x + I(x**2).", "factor": "Write C(x)."}.get(name, cure)
                 raise SpecificationError(
                     f"The function {name!r} in {source} is not defined. {cure}"
                 )

@@ -162,11 +162,15 @@ def _probed(factor: Factor, values: Values, frame: Frame) -> Factor:
     if program.bare is not None or all(key.use == "whole C" for key in program.inputs):
         return factor
     n_rows = values.shape[-1]
-    rows = np.linspace(n_rows - 1, 0, min(_PROBE, (n_rows + 1) // 2)).astype(np.intp)
-    try:
-        alone = factor.apply({name: frame[name].take(rows) for name in factor.expression.inputs})
-    except (DataError, SpecificationError):
-        return replace(factor, rowwise=False)
-    among = values[..., rows]
-    same = alone.shape == among.shape and np.abs(alone - among).max() <= 1e-9 * np.abs(among).max()
-    return replace(factor, rowwise=bool(same))
+    spread = np.linspace(n_rows - 1, 0, min(_PROBE, (n_rows + 1) // 2)).astype(np.intp)
+    first = np.atleast_2d(values)[0]
+    # A row by itself exposes a term that uses the range or the quantiles of its column.
+    for rows in (spread, first.argmin(keepdims=True), first.argmax(keepdims=True)):
+        try:
+            alone = factor.apply({n: frame[n].take(rows) for n in factor.expression.inputs})
+        except (DataError, SpecificationError):
+            return replace(factor, rowwise=False)
+        among, size = values[..., rows], np.abs(values[..., np.append(spread, rows)]).max()
+        if alone.shape != among.shape or np.abs(alone - among).max() > 1e-9 * size:
+            return replace(factor, rowwise=False)
+    return factor

@@ -6,6 +6,10 @@ MAX_RANDOM = 20
 MAX_FIXED = 500
 # The derivatives hold (random coefficients × fixed effects)² numbers.
 MAX_PRODUCT = 4000
+MAX_ARMS = 20
+MAX_IMPLIED_ROWS = 10_000
+MAX_OWN_VARIANCES = 2000  # their information is a dense matrix
+MAX_DENSE_ROWS = 1000  # of a subject whose correlation matrix has to be factorized
 
 
 def check_size(n_random: int, n_fixed: int) -> None:
@@ -20,5 +24,5 @@ def check_size(n_random: int, n_fixed: int) -> None:
             f"The model has {n_fixed} fixed effects, and the limit is "
             f"{min(MAX_FIXED, MAX_PRODUCT // max(n_random, 1))} with {n_random} random "
             "coefficients. A string in level2= serves every level-1 coefficient: give a dict to "
-            "serve only some, or merge categories."
+            "serve only some, merge categories, or give a spline fewer df."
         )

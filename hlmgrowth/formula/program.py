@@ -29,6 +29,8 @@ class Program:
     names: dict[str, bool] = field(default_factory=dict)  # the rest, and whether each is called
     means: dict[str, str] = field(default_factory=dict)  # input name: the code to average
     centers: bool = False  # whether it calls group_center
+    logical: bool = False  # whether it has & or |, which floats do not take
+    least_width: int = 1  # the df that a spline asks for
 
 
 def compile_factor(source: str, columns: Container[str]) -> Program:
@@ -69,7 +71,12 @@ class _Rewriter(ast.NodeTransformer):
     def refuse_mistakes(self, body: ast.expr) -> None:
         if isinstance(body, ast.BinOp) and isinstance(body.op, ast.BitOr):
             self.refuse_bar()
+        if isinstance(body, ast.Call) and self.text(body.func) in ("bs", "cr", "cc"):
+            for keyword in body.keywords:
+                if keyword.arg == "df" and (df := self.text(keyword.value)).isdigit():
+                    self.program.least_width = max(int(df), 1)
         for node in ast.walk(body):
+            self.program.logical |= isinstance(node, ast.BitAnd | ast.BitOr)
             if isinstance(node, ast.BitXor):
                 self.refuse("has ^, which is no power in Python. Write I(x**2).")
             if isinstance(node, _NOT_ALLOWED):

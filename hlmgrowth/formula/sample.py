@@ -1,18 +1,15 @@
 """Choose the rows and groups to analyse, and count those left out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from hlmgrowth.engine.arrays import Bools, Ints, chunks
-from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.arrays import Bools, Ints
 from hlmgrowth.errors import DataError
+from hlmgrowth.formula.specification import Specification
 from hlmgrowth.formula.table import Table
-from hlmgrowth.formula.variables import Variable, read_variable
-
-# Values within a group that differ by less than this share are equal but for rounding.
-_ROUNDING = 1e-12
+from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
+from hlmgrowth.formula.variables import Variable
 
 
 @dataclass(frozen=True)
@@ -27,131 +24,106 @@ class Dropped:
 @dataclass(frozen=True, eq=False)
 class Sample:
     table: Table  # the rows used
-    grouping: Grouping
-    ids: pd.Index  # sorted, and named after the grouping column
+    subjects: Units
     variables: dict[str, Variable]  # by row
-    group_variables: dict[str, Variable]  # by group
+    group_variables: dict[str, Variable]  # by subject, including those of the schools
     dropped: Dropped
 
 
-def read(table: Table, name: str, copy: bool = True) -> Variable:
-    return read_variable(name, table.column(name), copy)
-
-
-def encode_ids(variable: Variable) -> tuple[Ints, pd.Index]:
-    """Each row's place among the sorted ids, or -1 where its id is missing."""
-    if variable.missing is None:
-        codes, ids = variable.encode()
-    else:
-        codes = np.full(len(variable), -1)
-        codes[variable.present], ids = variable.take(variable.present).encode()
-    if ids.dtype.kind == "f" and len(ids) and (ids == np.floor(ids)).all():
-        if np.abs(ids).max() > 2**53:
-            raise DataError(
-                f"The ids in {variable.name!r} are floats as large as {np.abs(ids).max():.3g}, so "
-                "different ids may have been rounded to one. Read the column as text or as 'Int64'."
-            )
-        ids = ids.astype(np.int64)  # pandas makes integers floats when one is missing
-    return codes, ids.rename(variable.name)
-
-
-def one_per_group(variable: Variable, codes: Ints, ids: pd.Index) -> Variable:
-    """Each group's value, from whichever of its rows have one. Code -1 is no group."""
-    if variable.missing is not None or codes.min(initial=0) < 0:
-        usable = variable.present & (codes >= 0)
-        variable, codes = variable.take(usable), codes[usable]
-    values, missing = np.zeros(len(ids), variable.values.dtype), np.ones(len(ids), bool)
-    values[codes], missing[codes] = variable.values, False
-    result = replace(variable, values=values, missing=missing if missing.any() else None)
-    if all((values.take(codes[p]) == variable.values[p]).all() for p in chunks(len(codes), 4)):
-        return result
-    if values.dtype.kind == "f":
-        differs = ~np.isclose(values[codes], variable.values, rtol=_ROUNDING, atol=0)
-    else:
-        differs = values[codes] != variable.values
-    if differs.any():
-        row, name = int(differs.argmax()), variable.name
-        raise DataError(
-            f"The level-2 variable {name!r} differs within {len(np.unique(codes[differs]))} of "
-            f"{len(ids)} groups: {ids.name} {ids[[codes[row]]].tolist()[0]!r} has both "
-            f"{variable.item(row)!r} and {result.item(codes[row])!r}. Correct the data, or, if it "
-            f"changes over time, move it to the level-1 formula or use group_mean({name})."
-        )
-    return result
-
-
-def _match(level2_table: Table, ids: pd.Index) -> Ints:
-    """The group of each row of `level2_data`, or -1."""
-    codes, own = encode_ids(read(level2_table, ids.name))
-    counts = np.bincount(codes[codes >= 0], minlength=len(own))
+def _match(level2_table: Table, subjects: Units) -> Ints:
+    """Each subject's row of `level2_data`, or -1. It may have either or both columns of ids."""
+    names = [name for name in subjects.ids.names[::-1] if name in level2_table] or [subjects.name]
+    own = read_units(level2_table, names)
+    counts = np.bincount(own.codes[own.codes >= 0], minlength=len(own.ids))
     if counts.max(initial=0) > 1:
         raise DataError(
-            f"level2_data has {counts.max()} rows for {ids.name} "
-            f"{own[[counts.argmax()]].tolist()[0]!r}. Give it one row for each group."
+            f"level2_data has {counts.max()} rows for {own.example(counts.argmax())}. Give it one "
+            "row for each group."
         )
-    places = ids.get_indexer(own)
-    if len(ids) and (places < 0).all():
+    ids = (
+        subjects.ids
+        if len(names) == subjects.ids.nlevels
+        else subjects.ids.get_level_values(names[0])
+    )
+    if names == [subjects.name] and not ids.is_unique:
         raise DataError(
-            f"No {ids.name} of data, such as {ids[:1].tolist()[0]!r}, is in level2_data, which "
-            f"has {own[:3].tolist()}. Give the ids one type and spelling in both."
+            f"Values of {subjects.name!r} repeat across {subjects.ids.names[0]!r}, so level2_data "
+            "needs that column too."
         )
-    return np.append(places, -1)[codes]
+    places = own.ids.get_indexer(ids)
+    if (places < 0).all():
+        raise DataError(
+            f"No {own.name} of data, such as {ids[:1].tolist()[0]!r}, is in level2_data, which "
+            f"has {own.ids[:3].tolist()}. Give the ids one type and spelling in both."
+        )
+    rows = np.full(len(own.ids) + 1, -1)
+    rows[own.codes] = np.arange(len(own.codes))
+    return np.where(places >= 0, rows[places], -1)
 
 
 def _read_group_variables(
-    names: list[str], table: Table, level2_table: Table | None, codes: Ints, ids: pd.Index
+    specification: Specification, table: Table, level2_table: Table | None, subjects: Units
 ) -> dict[str, Variable]:
-    variables = {n: one_per_group(read(table, n, False), codes, ids) for n in names if n in table}
-    if level2_table is not None:
-        places = _match(level2_table, ids)
-        for name in (name for name in names if name in level2_table):
-            given = one_per_group(read(level2_table, name), places, ids)
-            if name in variables and name != ids.name:
-                both = np.flatnonzero(given.present & variables[name].present)
-                ours, theirs = (
-                    v.take(both).series().astype(object) for v in (given, variables[name])
-                )
-                if (ours != theirs).any():
-                    group = ids[[both[(ours != theirs).argmax()]]].tolist()[0]
-                    raise DataError(
-                        f"Column {name!r} is in both data and level2_data, and they disagree for "
-                        f"{ids.name} {group!r}. Drop it from one of them."
-                    )
-            variables[name] = given
+    names = [
+        *specification.group_columns,
+        *(n for n in specification.row_columns if n not in table),
+    ]
+    positions = None if level2_table is None else _match(level2_table, subjects)
+    by_school = specification.school_columns
+    variables = {}
+    for name in dict.fromkeys([*names, *by_school]):
+        cure = "group by the arm at the start" if name == specification.tau_by else None
+        if name in table:
+            cure = "move it to level2= or to the level-1 formula" if name in by_school else cure
+            variables[name] = one_per_unit(read(table, name, copy=False), subjects, cure)
+        if level2_table is not None and positions is not None and name in level2_table:
+            given = read(level2_table, name).gather(positions)
+            if name in variables:
+                _refuse_disagreement(given, variables[name], subjects)
+            variables[name] = given.fill(variables[name]) if name in variables else given
+        if name in by_school:
+            schools = subjects.parents()
+            per_school = one_per_unit(variables[name], schools, "move it to level2=")
+            variables[name] = per_school.take(schools.codes)
     return variables
 
 
+def _refuse_disagreement(given: Variable, found: Variable, subjects: Units) -> None:
+    both = np.flatnonzero(given.present & found.present)
+    ours, theirs = (variable.take(both).series().astype(object) for variable in (given, found))
+    if (ours != theirs).any():
+        raise DataError(
+            f"Column {given.name!r} is in both data and level2_data, and they disagree for "
+            f"{subjects.example(both[(ours != theirs).argmax()])}. Drop it from one of them."
+        )
+
+
 def draw_sample(
-    table: Table,
-    level2_table: Table | None,
-    groups: str,
-    row_columns: list[str],
-    group_columns: list[str],
-    drop: bool,
+    specification: Specification, table: Table, level2_table: Table | None, drop: bool
 ) -> Sample:
     if not len(table):
         chosen = " after subset= is applied" * (table.positions is not None)
         raise DataError(f"data has no rows{chosen}. Give one row for each observation.")
-    id_variable = read(table, groups, copy=False)
-    codes, ids = encode_ids(id_variable)
-    if not len(ids):
-        raise DataError(f"Column {groups!r} is empty. Give each row the id of its group.")
-    group_columns = [*group_columns, *(name for name in row_columns if name not in table)]
-    by_group = _read_group_variables(group_columns, table, level2_table, codes, ids)
-    by_row = {name: read(table, name) for name in row_columns if name not in by_group}
-    lacking = {v.name: v.missing for v in [id_variable, *by_row.values()] if v.missing is not None}
+    groups = specification.groups
+    subjects = read_units(table, groups)
+    if not len(subjects.ids):
+        empty = " or ".join(map(repr, groups))
+        raise DataError(f"Column {empty} is empty. Give each row the id of its group.")
+    by_group = _read_group_variables(specification, table, level2_table, subjects)
+    by_row = {name: read(table, name) for name in specification.row_columns if name not in by_group}
+    ids = [read(table, name) for name in groups] if subjects.codes.min() < 0 else []
+    lacking = {v.name: v.missing for v in [*ids, *by_row.values()] if v.missing is not None}
     for name, variable in by_group.items():
         if variable.missing is not None:
-            lacking[name] = np.append(variable.missing, False)[codes]
-    if not lacking:
-        return Sample(table, Grouping(codes, len(ids)), ids, by_row, by_group, Dropped(0, 0, {}))
-    kept = _complete_rows(lacking, table, drop)
-    used = np.bincount(codes[kept], minlength=len(ids)) > 0
+            lacking[name] = subjects.by_row(variable.missing, False)
+    kept = _complete_rows(lacking, table, drop) if lacking else None
+    if kept is None:
+        return Sample(table, subjects, by_row, by_group, Dropped(0, 0, {}))
+    subjects, used = subjects.keep(kept)
     counts = {name: int(missing.sum()) for name, missing in lacking.items()}
     return Sample(
         table.take(kept),
-        Grouping((np.cumsum(used) - 1)[codes[kept]], int(used.sum())),
-        ids[used],
+        subjects,
         {name: variable.take(kept) for name, variable in by_row.items()},
         {name: variable.take(used) for name, variable in by_group.items()},
         Dropped(int((~kept).sum()), int((~used).sum()), counts),

@@ -101,7 +101,7 @@ def _from_pandas(frame: pd.DataFrame, argument: str) -> Table:
 
 def _from_polars(column: Any) -> pd.Series:
     """polars' own `to_pandas` needs pyarrow, which polars does not install."""
-    if column.dtype.is_integer() and column.null_count():
+    if column.dtype.is_integer() and (column.null_count() or "128" in str(column.dtype)):
         return pd.Series(column.to_list(), dtype=object)  # floats would merge large ids
     if type(column.dtype).__name__ == "Enum":
         return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))

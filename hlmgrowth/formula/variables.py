@@ -11,12 +11,13 @@ from pandas.api import types
 
 from hlmgrowth.engine.arrays import Bools, Ints
 from hlmgrowth.errors import DataError
+from hlmgrowth.formula.table import listing
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
-_NUMBER_TEXT = re.compile(r"[-+−<>$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?%?")
+_NUMBER_TEXT = re.compile(r"[-+−$€£]?\s?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?%?")
 _DATE_TEXT = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|(19|20)\d\d-(0\d|1[0-2])"
     r"|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
@@ -50,6 +51,42 @@ class Variable:
         values = np.append(self.values, np.zeros(1, self.values.dtype))[positions]
         missing = _if_any(np.append(~self.present, True)[positions])
         return replace(self, values=values, missing=missing)
+
+    def append(self, other: "Variable") -> "Variable":
+        ours, theirs = self.categories, other.categories
+        if ours is theirs and (self.kind == other.kind or ours is not None):
+            missing = _if_any(~np.append(self.present, other.present))
+            return replace(self, values=np.append(self.values, other.values), missing=missing)
+        pieces = [variable.series().astype(object) for variable in (self, other)]
+        joined = read_variable(self.name, pd.concat(pieces, ignore_index=True))
+        if (
+            self.kind == "category"
+            and ours is not None
+            and ours.isin(pieces[1].dropna()).sum() == pieces[1].nunique()
+        ):
+            return joined.conform(self)
+        return joined
+
+    def fill(self, other: "Variable") -> "Variable":
+        """With `other`'s value wherever one is missing here."""
+        if self.missing is None:
+            return self
+        return self.append(other).take(np.arange(len(self)) + len(self) * self.missing)
+
+    def conform(self, fitted: "Variable | None") -> "Variable":
+        """With the categories, and their order, that the column had in the fit."""
+        if fitted is None or fitted.categories is None:
+            return self
+        codes, found = self.take(self.present).encode()
+        places = fitted.categories.get_indexer(found)
+        if (places < 0).any():
+            raise DataError(
+                f"{self.name} has the category {found[places < 0].tolist()[0]!r}, which the fitted "
+                f"rows do not have. Use only {listing(fitted.categories.tolist())}."
+            )
+        values = np.zeros(len(self), np.intp)
+        values[self.present] = places[codes]
+        return replace(fitted, values=values, missing=self.missing)
 
     def item(self, position: int) -> Any:
         """One value as a Python object, for a message."""
@@ -118,6 +155,10 @@ def _if_any(missing: Bools) -> Bools | None:
 
 def read_variable(name: str, column: pd.Series, copy: bool = True) -> Variable:
     """Blank text counts as missing. Without `copy` it may share the caller's memory."""
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(
+        column.dtype.pyarrow_dtype, "index_type"
+    ):
+        column = column.array.__arrow_array__().to_pandas()  # Arrow's dictionary is a Categorical
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.intp, copy=True)
@@ -150,6 +191,8 @@ def _read_objects(name: str, column: pd.Series) -> Variable:
     if isinstance(categories, pd.MultiIndex):
         categories = categories.to_flat_index()
     content = types.infer_dtype(categories) if len(categories) else "floating"
+    if content == "decimal" and all(x.is_finite() and x == int(x) for x in categories):
+        content, categories = "integer", pd.Index([int(x) for x in categories])
     if content in _NUMBERS or content == "boolean":
         values = np.array(categories.tolist(), None if content in ("integer", "boolean") else float)
         if content != "integer" or values.dtype.kind in "iu":  # else ids too long for 64 bits
@@ -198,15 +241,3 @@ def _refuse_lookalikes(name: str, categories: pd.Index) -> None:
             f"Column {name!r} holds both {first!r} and {second!r}, which would count as "
             f"different values. Make them one with data[{name!r}].astype(str).str.strip()."
         )
-
-
-def concatenate(variables: list[Variable]) -> Variable:
-    if len(variables) == 1:
-        return variables[0]
-    pieces = [variable.series().astype(object) for variable in variables]
-    joined = read_variable(variables[0].name, pd.concat(pieces, ignore_index=True))
-    return (
-        replace(joined, kind="category")
-        if variables[0].kind == "category" and joined.categories is not None
-        else joined
-    )

@@ -1,55 +1,78 @@
-"""Each group's level-1 coefficients, shaped (columns, m), in the data's units."""
+"""Each group's level-1 coefficients, shaped (columns, groups), in the data's units."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.reduction import column_scale, project
+from hlmgrowth.engine.gaussian.posterior import school_sums
+from hlmgrowth.engine.gaussian.reduction import Projection, column_scale, project
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.triangles import dependent_columns, invert
 from hlmgrowth.formula.design import Design
+from hlmgrowth.growth.heterogeneity import school_regressions
 
 
-def random_effects(solution: Solution) -> Floats:
-    return solution.fit.basis @ solution.posterior.mean
+def _spreads(solution: Solution, level: int, variance: Floats) -> Floats:
+    basis = solution.basis(level)
+    return np.sqrt(np.maximum(np.einsum("ai,ijm,aj->am", basis, variance, basis, optimize=True), 0))
 
 
-def random_effects_se(solution: Solution) -> Floats:
-    root = np.tensordot(solution.fit.basis, solution.posterior.root, 1)
-    return np.sqrt(solution.fit.sigma2 * np.einsum("ijm,ijm->im", root, root))
+def random_effects(solution: Solution, level: int) -> Floats:
+    return solution.basis(level) @ solution.effects(level)[0]
 
 
-def fitted_coefficients(solution: Solution) -> Floats:
-    """What the level-2 equations predict."""
-    reduction = solution.reduction
-    return reduction.layout.coefficients(solution.fit.params, reduction.level2)
+def random_effects_se(solution: Solution, level: int) -> Floats:
+    root = np.tensordot(solution.basis(level), solution.effects(level)[1], 1)
+    return np.sqrt(np.einsum("ijm,ijm->im", root, root))
 
 
-def empirical_bayes(solution: Solution) -> Floats:
-    coefficients = fitted_coefficients(solution)
-    coefficients[solution.reduction.layout.random] += random_effects(solution)
+def standardized_effects(solution: Solution, level: int) -> Floats:
+    """Each over its own standard deviation; NaN where that is zero."""
+    spreads = _spreads(solution, level, solution.variance_of_effects(level))
+    return random_effects(solution, level) / np.where(spreads > 0, spreads, np.nan)
+
+
+def fitted_coefficients(design: Design, solution: Solution, level: int) -> Floats:
+    """What the fixed effects predict. A school's are the mean of its subjects'."""
+    coefficients = design.layout.coefficients(solution.fit.params, design.level2_values)
+    schools = design.hierarchy.schools
+    return school_sums(coefficients, schools) / schools.sizes if level and schools else coefficients
+
+
+def empirical_bayes(design: Design, solution: Solution, level: int) -> Floats:
+    if not level:
+        return solution.coefficients()
+    coefficients = fitted_coefficients(design, solution, level)
+    coefficients[design.layout.levels[level]] += random_effects(solution, level)
     return coefficients
 
 
-def least_squares(design: Design, solution: Solution) -> Floats:
-    """Each group's own regression on the level-1 formula's columns; NaN if it has none."""
-    reduction, columns = solution.reduction, np.arange(design.n_level1)
-    if np.array_equal(reduction.layout.random, columns):
-        return reduction.basis @ stacks.solve_upper(reduction.z, reduction.projected[:, -1:])[:, 0]
-    rows = design.observations.rows
-    out = np.full((len(columns), len(design.ids)), np.nan)
+def own_regressions(
+    design: Design, solution: Solution, whitened: bool
+) -> tuple[Floats, Iterator[Projection]]:
+    """Each subject's rows projected on the level-1 formula's columns, and the basis of those."""
+    rows, columns = design.observations.rows, np.arange(design.n_level1)
+    rows = solution.problem.whiten(solution.fit.alpha) if whitened else rows
     scale = column_scale(rows, columns)
-    if reduction.sizes.max() >= len(columns) and dependent_columns(scale) is None:
-        basis = invert(scale)
-        for groups, triangle, _ in project(rows, columns, basis, columns[:0]):
+    if dependent_columns(scale) is not None:
+        scale = np.diag(np.maximum(np.linalg.norm(scale, axis=0), 1e-300))
+    return invert(scale), project(rows, columns, invert(scale), columns[:0])
+
+
+def least_squares(design: Design, solution: Solution, level: int) -> Floats:
+    """Each subject's own regression, or each school's own GLS; NaN if it has none."""
+    if level:
+        coefficients = fitted_coefficients(design, solution, level)
+        coefficients[design.layout.levels[1]] += solution.basis(1) @ school_regressions(solution)[0]
+        return coefficients
+    reduction = solution.problem.reduction
+    if np.array_equal(reduction.layout.random, np.arange(design.n_level1)):
+        return reduction.basis @ stacks.solve_upper(reduction.z, reduction.projected[:, -1:])[:, 0]
+    out = np.full((design.n_level1, len(design.ids)), np.nan)
+    if reduction.sizes.max() >= design.n_level1:
+        basis, pieces = own_regressions(design, solution, whitened=False)
+        for groups, triangle, _ in pieces:
             out[:, groups] = basis @ stacks.solve_upper(triangle[:, :-1], triangle[:, -1:])[:, 0]
-    return out
-
-
-def fitted_values(design: Design, solution: Solution) -> Floats:
-    """(N,): each fitted row on its group's empirical Bayes curve."""
-    rows = design.observations.rows
-    out = np.zeros(len(rows.y))
-    for column, coefficient in zip(rows.columns, empirical_bayes(solution), strict=True):
-        out += column * coefficient[rows.grouping.codes]
     return out

@@ -6,44 +6,118 @@ import numpy as np
 from scipy import special
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.triangles import invert
+from hlmgrowth.formula.design import Design
+
+_DEFICIENT = 1e10  # a school's variance inflation past which it has no regression of its own
 
 
 class Heterogeneity(NamedTuple):
-    """Groups whose random columns lack full rank are NaN by group, and left out of the sums."""
+    """Groups without a regression of their own are NaN by group, and left out of the sums.
 
-    group_reliability: Floats  # (q, m)
+    The last six are (q,) for each of the level's T, one after another.
+    """
+
+    group_reliability: Floats  # (q, groups)
+    standardized: Floats  # (q, groups): d/√(τ + V)
     reliability: Floats  # (q,)
-    sampling_variance: Floats  # (q,): the mean of V
+    arm_reliability: Floats
+    sampling_variance: Floats  # the mean of V
     chi2: Floats
     df: Ints
     pvalue: Floats
-    n_groups: int
+    n_groups: Ints
 
 
-def heterogeneity(solution: Solution) -> Heterogeneity:
-    """With d = (Z'Z)⁻¹Z'(y - Xγ) and V = σ²(Z'Z)⁻¹: the mean of τ/(τ + V), and χ² = Σ d²/V."""
-    reduction, fit = solution.reduction, solution.fit
-    q, _, m = reduction.z.shape
+def school_regressions(solution: Solution) -> tuple[Floats, Floats]:
+    """Each school's unshrunken GLS residual b, and a root of its variance over σ², or NaN."""
+    assert solution.posterior.school is not None
+    precision, cross, _ = solution.posterior.school.sums
+    root = stacks.inverse_root(precision)
+    with np.errstate(invalid="ignore", over="ignore"):
+        inflation = stacks.diagonal(root) ** 2 * precision.trace()
+    root = stacks.transpose(np.where((inflation < _DEFICIENT).all(axis=0), root, np.nan))
+    return stacks.apply(root, stacks.apply(stacks.transpose(root), cross[:, 0])), root
+
+
+def _own_estimates(solution: Solution, level: int) -> tuple[Floats, Floats]:
+    """d = (Z'Z)⁻¹Z'(y - Xγ), less the school's b, and the diagonal of V = σ²(Z'Z)⁻¹."""
+    reduction, fit, schools = solution.reduction, solution.fit, solution.problem.hierarchy.schools
+    basis = invert(reduction.scales[level])
+    if level:
+        b, root = school_regressions(solution)
+        return basis @ b, fit.sigma2 * np.square(np.tensordot(basis, root, 1)).sum(axis=1)
+    q, m = len(basis), len(reduction.sizes)
     residuals = reduction.residuals(fit.params)
+    if schools is not None:
+        b = school_regressions(solution)[0][:, schools.codes]
+        residuals -= np.einsum("inm,im->nm", reduction.columns_of(1), b)
     departures, variances = np.empty((q, m)), np.empty((q, m))
     for part in chunks(m, q * q):
-        inverse = stacks.solve_upper(reduction.z[..., part], np.eye(q)[..., None])
-        inverse = np.tensordot(reduction.basis, inverse, 1)
-        departures[:, part] = stacks.apply(inverse, residuals[:, part])
+        inverse = stacks.solve_upper(reduction.z[:q, :q, part], np.eye(q)[..., None])
+        inverse = np.tensordot(basis, inverse, 1)
+        departures[:, part] = stacks.apply(inverse, residuals[:q, part])
         variances[:, part] = fit.sigma2 * np.einsum("ijm,ijm->im", inverse, inverse)
-    tau, used = np.diag(fit.tau)[:, None], reduction.full_rank
-    n_groups = int(used.sum())
+    return departures, variances
 
-    def mean(values: Floats) -> Floats:
-        return values.mean(axis=1, where=used) if n_groups else np.full(q, np.nan)
 
-    by_group = tau / (tau + variances)
-    chi2 = n_groups * mean(departures**2 / variances)
-    df = np.maximum(n_groups - reduction.layout.equation_sizes[reduction.layout.random], 0)
-    pvalue = np.where(df > 0, special.chdtrc(np.maximum(df, 1), chi2), np.nan)
-    return Heterogeneity(by_group, mean(by_group), mean(variances), chi2, df, pvalue, n_groups)
+def _constraints(design: Design, level: int, column: int, used: Bools) -> int:
+    """How many degrees of freedom the means of one coefficient's estimates take."""
+    schools, layout = design.hierarchy.schools, design.layout
+    if level:
+        return int(design.school_equation(column).sum())
+    effects, count = design.homes == column, 0
+    if schools is not None and column in layout.levels[1]:
+        effects, count = (
+            effects & ~design.school_equation(column),
+            len(np.unique(schools.codes[used])),
+        )
+    if design.hierarchy.arms is not None:  # within an arm, some predictors may be constant
+        own = effects & (layout.column == column)
+        values = design.level2_values[layout.value[own]][:, used]
+        lengths = np.linalg.norm(values, axis=1, keepdims=True)
+        count -= own.sum() - (
+            np.linalg.matrix_rank(values / np.where(lengths > 0, lengths, 1)) if values.size else 0
+        )
+    return int(count + effects.sum())
+
+
+def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogeneity:
+    """Reliability is the mean of τ/(τ + V), and χ² = Σ d²/V."""
+    departures, variances = _own_estimates(solution, level)
+    usable, blocks = ~np.isnan(departures).any(axis=0), solution.blocks(level)
+    arms = design.hierarchy.arms if len(blocks) > 1 else None
+    taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
+    tau = taus if arms is None else taus[:, arms]
+    by_group, squares, columns = (
+        np.where(usable, tau / (tau + variances), np.nan),
+        departures**2 / variances,
+        [],
+    )
+
+    def mean(values: Floats, used: Bools) -> Floats:
+        return values.mean(axis=1, where=used) if used.any() else np.full(len(values), np.nan)
+
+    for arm in range(len(blocks)):
+        used = usable if arms is None else usable & (arms == arm)
+        n = int(used.sum())
+        df = np.array(
+            [max(n - _constraints(design, level, k, used), 0) for k in design.layout.levels[level]],
+            np.intp,
+        )
+        chi2 = n * mean(squares, used)
+        pvalue = np.where(df > 0, special.chdtrc(np.maximum(df, 1), chi2), np.nan)
+        columns.append(
+            (mean(by_group, used), mean(variances, used), chi2, df, pvalue, np.full(len(df), n))
+        )
+    return Heterogeneity(
+        by_group,
+        departures / np.sqrt(tau + variances),
+        mean(by_group, usable),
+        *map(np.concatenate, zip(*columns, strict=True)),
+    )
 
 
 def variance_explained(before: Floats, after: Floats, sampling: Floats) -> tuple[Floats, Floats]:

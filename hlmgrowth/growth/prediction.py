@@ -1,24 +1,29 @@
 """Forecasts, with the joint uncertainty of the fixed and the random effects.
 
-A subject's predicted deviation is h'Q'(y - Xγ̂) with h = RCz, where σ²C is the posterior variance.
-So the forecast depends on γ̂ through the contrast x - X'Qh, and its error has that contrast's
-variance plus σ²z'Cz. A subject without data is the case R = 0, where C = Ψ.
+A forecast is x'γ̂ plus weights times the residuals y - Xγ̂, so it depends on γ̂ through one contrast.
+Its error has that contrast's variance, plus the posterior variance of the random part at known γ.
+A group without data keeps its prior.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints, chunks
-from hlmgrowth.engine.gaussian.posterior import Posterior, posterior
-from hlmgrowth.engine.gaussian.reduction import Reduction, reduce_rows
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.posterior import Posterior, posterior, school_sums
+from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.gaussian.solution import Solution
-from hlmgrowth.engine.symmetric import svec
+from hlmgrowth.engine.symmetric import psd_root
+from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.newdata import UNSEEN, NewRows
+from hlmgrowth.growth.pool import Pool, gather_pool
+from hlmgrowth.growth.serial import carried_over, unobserved
 from hlmgrowth.inference.base import Extra, Inference
+
+_STEP = 1e-4  # of a standard error of θ
 
 
 class Uncertainty(NamedTuple):
@@ -28,97 +33,161 @@ class Uncertainty(NamedTuple):
     df: Floats
 
 
-class _Subjects(NamedTuple):
-    """Those that the rows ask for."""
+class _Conditioned(NamedTuple):
+    """The forecasts' data, at one θ."""
 
-    reduction: Reduction
-    posterior: Posterior
-    codes: Ints  # (rows,)
+    reduction: Reduction | None
+    posterior: Posterior | None
+    carried: Floats | None  # (p + 1, rows): see `carried_over`
+    z: Floats  # (q, rows): the random columns that are left, in the working basis
+    noise: Floats  # (rows,): the level-1 variance that is left, over σ²
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """For the complete rows of `rows`."""
+    """For the complete rows of `rows`. `level` is the innermost whose effects are predicted."""
 
+    design: Design
     solution: Solution
     rows: NewRows
-    population: bool
+    level: int | None
 
     @cached_property
-    def _subjects(self) -> _Subjects:
-        fitted, history = self.solution.reduction, self.rows.history
-        asked = np.full_like(self.rows.subjects, UNSEEN) if self.population else self.rows.subjects
-        used, codes = np.unique(asked, return_inverse=True)
-        m = len(fitted.sizes)
-        sources = [(fitted, used[(used != UNSEEN) & (used < m)])]
-        if history is not None:
-            new = reduce_rows(history.rows, fitted.layout, history.level2_values, fitted.scale)
-            sources.append((new, used[used >= m] - m))
+    def _pool(self) -> Pool:
+        nobody = np.full_like(self.rows.subjects, UNSEEN)
+        subjects = self.rows.subjects if self.level == 0 else nobody
+        schools = nobody if self.level is None else self.rows.schools
+        return gather_pool(self.design, self.solution.problem, self.rows.history, subjects, schools)
 
-        def gather(name: str) -> Floats:
-            pieces = [getattr(source, name)[..., which] for source, which in sources]
-            blank = np.zeros((*pieces[0].shape[:-1], int((used == UNSEEN).sum())))
-            return np.concatenate([blank, *pieces], axis=-1)
+    @cached_property
+    def _serial(self) -> Ints:
+        errors, pool = self.rows.spread.errors, self._pool
+        if pool.problem is None or errors is None or not len(errors.coordinates):
+            return np.empty(0, np.intp)
+        return unobserved(pool.problem, pool.subjects, errors)
 
-        pool = replace(
-            fitted, z=gather("z"), projected=gather("projected"), level2=gather("level2")
-        )
-        return _Subjects(pool, posterior(pool, self.solution.fit), codes)
+    def _condition(self, roots: list[Floats], alpha: Floats) -> _Conditioned:
+        own, pool, errors = self.solution.problem, self._pool.problem, self.rows.spread.errors
+        columns, carried, noise = self.rows.columns, None, np.ones(len(self.rows.subjects))
+        if own.errors is not None and errors is not None:
+            noise = np.exp(errors.log_variance(own.errors, alpha)) + 0 * errors.offset
+            if pool is not None and len(serial := self._serial):
+                carried = np.zeros((len(columns) + 1, len(noise)))
+                carried[:, serial], left = carried_over(
+                    pool, alpha, self._pool.subjects[serial], errors.take(serial)
+                )
+                columns, noise[serial] = columns - carried[:-1], noise[serial] * left
+        z = own.reduction.basis.T @ columns[self.design.layout.random]
+        if pool is None:
+            return _Conditioned(None, None, None, z, noise)
+        reduction = pool.whitened(alpha)
+        found = posterior(reduction, pool.hierarchy, roots, self.solution.fit.params)
+        return _Conditioned(reduction, found, carried, z, noise)
 
-    def _z(self, part: slice = slice(None)) -> Floats:
-        """(q, rows): the random columns in the working basis."""
-        reduction = self.solution.reduction
-        return reduction.basis.T @ self.rows.columns[reduction.layout.random, part]
+    @cached_property
+    def _fitted(self) -> _Conditioned:
+        return self._condition(self.solution.fit.roots, self.solution.fit.alpha)
 
     def mean(self) -> Floats:
-        layout, subjects = self.solution.reduction.layout, self._subjects
-        coefficients = layout.coefficients(self.solution.fit.params, self.rows.level2_values)
-        deviations = self._z() * subjects.posterior.mean[:, subjects.codes]
-        return (self.rows.columns * coefficients).sum(axis=0) + deviations.sum(axis=0)
+        (reduction, found, carried, z, _), pool = self._fitted, self._pool
+        layout, params = self.design.layout, self.solution.fit.params
+        mean = (self.rows.columns * layout.coefficients(params, self.rows.level2_values)).sum(
+            axis=0
+        )
+        if reduction is None or found is None:
+            return mean
+        mean += (z[: len(found.mean)] * _pick(found.mean, pool.subjects)).sum(axis=0)
+        if found.school is not None:
+            mean += (reduction.loading(1).T @ z * _pick(found.school.mean, pool.schools)).sum(
+                axis=0
+            )
+        if carried is not None:
+            coefficients = layout.coefficients(params, _pick(reduction.level2, pool.subjects))
+            mean += carried[-1] - (carried[:-1] * coefficients).sum(axis=0)
+        return mean
+
+    def _errors(self, conditioned: _Conditioned, roots: list[Floats]) -> tuple[Floats, Floats]:
+        """The contrasts (rows, P), and the rest of the error variance of a score and an observation."""
+        (reduction, found, carried, z, noise), pool, layout = (
+            conditioned,
+            self._pool,
+            self.design.layout,
+        )
+        contrasts, hierarchy = (
+            layout.combine(self.rows.columns, self.rows.level2_values),
+            self.design.hierarchy,
+        )
+        own, arms = z[: len(layout.levels[0])], self.rows.spread.arms
+        variances = [np.full(len(noise), np.nan)]
+        for arm, root in enumerate(roots[: hierarchy.n_arms]):
+            variances[0][arms == arm] = np.square(root.T @ own[:, arms == arm]).sum(axis=0)
+        if hierarchy.schools is not None:
+            upper = self.solution.problem.reduction.loading(1).T @ z
+            variances.append(np.square(roots[-1].T @ upper).sum(axis=0))
+        if reduction is not None and found is not None:
+            white, pull = _spread(_pick(found.root, pool.subjects), own)
+            variances[0] = np.where(pool.subjects == UNSEEN, variances[0], white)
+            level1 = reduction.level1()
+            crossed = np.einsum("inm,npm->pim", reduction.columns_of(0), level1)
+            borrowed = stacks.apply(_pick(crossed, pool.subjects), pull)
+            borrowed = borrowed if carried is None else borrowed + carried[:-1]
+            contrasts -= layout.combine(borrowed, _pick(reduction.level2, pool.subjects))
+            if (
+                found.school is not None
+                and pool.problem is not None
+                and pool.problem.hierarchy.schools
+            ):
+                upper = upper - stacks.apply(_pick(found.school.link, pool.subjects), own)
+                white, pull = _spread(_pick(found.school.sums.root, pool.schools), upper)
+                variances[1] = np.where(pool.schools == UNSEEN, variances[1], white)
+                crossed = layout.combine(
+                    np.einsum("inm,npm->ipm", found.school.solved, level1), reduction.level2
+                )
+                crossed = stacks.transpose(school_sums(crossed, pool.problem.hierarchy.schools))
+                contrasts -= stacks.apply(_pick(crossed, pool.schools), pull)
+        of_score = sum(
+            variances[len(variances) if self.level is None else self.level :], 0 * own.sum(axis=0)
+        )
+        return contrasts.T, self.solution.fit.sigma2 * np.array([of_score, sum(variances) + noise])
+
+    def variances(self, inference: Inference) -> Floats:
+        """(2, rows)."""
+        contrasts, rest = self._errors(self._fitted, self.solution.fit.roots)
+        return inference.se(contrasts) ** 2 + rest
 
     def uncertainty(self, inference: Inference) -> Uncertainty:
-        fit, subjects = self.solution.fit, self._subjects
-        layout, n_rows = subjects.reduction.layout, len(subjects.codes)
-        out = Uncertainty(np.empty((2, n_rows)), np.empty((2, n_rows)))
-        for part in chunks(n_rows, len(fit.params) + len(layout.random) * layout.n_columns):
-            who, z = subjects.codes[part], self._z(part)
-            root = subjects.posterior.root[..., who]
-            white = stacks.apply(stacks.transpose(root), z)
-            h = stacks.apply(subjects.reduction.z[..., who], stacks.apply(root, white))
-            borrowed = stacks.apply(stacks.transpose(subjects.reduction.level1(who)), h)
-            own = layout.combine(self.rows.columns[:, part], self.rows.level2_values[:, part])
-            contrasts = (own - layout.combine(borrowed, subjects.reduction.level2[:, who])).T
-            fixed = inference.se(contrasts) ** 2
-            random = fit.sigma2 * (white**2).sum(axis=0)
-            gradient = partial(self._gradient, who, z, contrasts)
-            of_mean = None if self.population else Extra(random, gradient)
-            for k, extra in enumerate((of_mean, Extra(random + fit.sigma2, gradient))):
-                out.se[k, part] = np.sqrt(fixed if extra is None else fixed + extra.variance)
-                out.df[k, part] = inference.df(contrasts, extra)
-        return out
+        contrasts, rest = self._errors(self._fitted, self.solution.fit.roots)
+        known: list[Floats] = []
 
-    def _gradient(self, who: Ints, z: Floats, contrasts: Floats) -> Floats:
-        """(rows, n): what the derivative of the error variance in θ has beside the contrast's.
+        def slopes(directions: Floats) -> Floats:
+            if not known:
+                known.append(
+                    np.stack([self._slope(x) for x in directions.T], -1)
+                    if directions.size
+                    else np.zeros((*rest.shape, directions.shape[1]))
+                )
+            return known[0]
 
-        With a = (I - R'RC)z, the posterior variance moves by σ²a'Eₐa and the contrast itself by
-        -X'V⁻¹ZEₐa.
-        """
-        fit, subjects = self.solution.fit, self._subjects
-        pool, layout = subjects.reduction, subjects.reduction.layout
-        r, root = pool.z[..., who], subjects.posterior.root[..., who]
+        extras = [Extra(rest[k], lambda d, k=k: slopes(d)[k]) for k in (0, 1)]  # type: ignore[misc]
+        df = [inference.df(contrasts, extra) for extra in extras]
+        return Uncertainty(np.sqrt(inference.se(contrasts) ** 2 + rest), np.array(df))
 
-        def shrink(x: Floats) -> Floats:
-            c = stacks.apply(root, stacks.apply(stacks.transpose(root), x))
-            return x - stacks.apply(stacks.transpose(r), stacks.apply(r, c))
-
-        weights = (contrasts @ fit.cov_root @ fit.cov_root.T).T * pool.level2[:, who][layout.value]
-        by_column = np.eye(layout.n_columns)[:, layout.column] @ weights
-        pull = shrink(stacks.apply(stacks.transpose(r), stacks.apply(pool.level1(who), by_column)))
-        a = shrink(z)
-        return svec(np.einsum("ik,jk->kij", a, fit.sigma2 * a - 2 * pull))
+    def _slope(self, direction: Floats) -> Floats:
+        """Of the error variances along a direction of θ, with cov(γ̂) held as it is."""
+        fit, ends = self.solution.fit, []
+        for theta in (fit.theta + _STEP * direction, fit.theta - _STEP * direction):
+            roots = [psd_root(psi) for psi in fit.space.psis(theta)]
+            contrasts, rest = self._errors(self._condition(roots, theta[fit.space.free]), roots)
+            ends.append(np.square(contrasts @ fit.cov_root).sum(axis=1) + rest)
+        return (ends[0] - ends[1]) / (2 * _STEP)
 
 
-def implied_covariance(solution: Solution, random_columns: Floats) -> Floats:
-    """ZTZ' + σ²I for the columns (q, rows) of one subject."""
-    loadings = random_columns.T @ solution.fit.tau_root
-    return loadings @ loadings.T + solution.fit.sigma2 * np.eye(len(loadings))
+def _pick(values: Floats, codes: Ints) -> Floats:
+    """Each row's group's values, or zeros if it has none."""
+    return values.take(codes, axis=-1) * (codes != UNSEEN)
+
+
+def _spread(root: Floats, z: Floats) -> tuple[Floats, Floats]:
+    """z'Cz and Cz, for C = root·root'."""
+    white = stacks.apply(stacks.transpose(root), z)
+    return np.square(white).sum(axis=0), stacks.apply(root, white)

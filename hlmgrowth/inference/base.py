@@ -8,13 +8,14 @@ import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.formula.design import Design
 
 
 class Extra(NamedTuple):
-    """Variance that a prediction has beside that of its contrast of the fixed effects."""
+    """What a forecast's variance has beside that of a fixed contrast of the fixed effects."""
 
     variance: Floats  # (k,)
-    gradient: Callable[[], Floats]  # (k, n): its derivative in θ, worked out on request
+    slopes: Callable[[Floats], Floats]  # its derivatives (k, d) along directions (n, d) of θ
 
 
 class Joint(NamedTuple):
@@ -25,16 +26,33 @@ class Joint(NamedTuple):
 
 
 class Inference:
-    label = "Z tests (normal distribution)"
+    tests = "Z tests"
+    errors = ""  # the standard errors, if they are not the model's
     normal = True
 
-    def __init__(self, solution: Solution) -> None:
-        self.solution = solution
+    def __init__(
+        self, design: Design, solution: Solution, covariance: "Inference | None" = None
+    ) -> None:
+        """`covariance` is another method, whose standard errors go with these df."""
+        self.design, self.solution, self._covariance = design, solution, covariance
+
+    @property
+    def label(self) -> str:
+        errors = (self._covariance or self).errors
+        return f"{errors}, {self.tests}" if errors else self.tests
 
     @cached_property
     def root(self) -> Floats:
         """(P, any): cov(γ̂) = root·root'. Products with the root keep their digits."""
-        return self.solution.fit.cov_root
+        return self.solution.fit.cov_root if self._covariance is None else self._covariance.root
+
+    @cached_property
+    def coefficient_df(self) -> Floats:
+        return self.df(np.eye(len(self.solution.fit.params)))
+
+    def keep(self, root: Floats, coefficient_df: Floats) -> None:
+        """Take these as known, because the rows that they came from are gone."""
+        self.root, self.coefficient_df = root, coefficient_df
 
     def se(self, contrasts: Floats) -> Floats:
         return np.linalg.norm(contrasts @ self.root, axis=1)
@@ -45,4 +63,4 @@ class Inference:
 
     def joint(self, contrasts: Floats) -> Joint:
         """For linearly independent contrasts, tested together."""
-        return Joint(1.0, np.inf)
+        return Joint(1.0, float(self.df(contrasts).min()))

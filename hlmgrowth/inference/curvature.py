@@ -1,4 +1,4 @@
-"""The sampling covariance of θ = svec(Ψ) and φ = log σ², also at a boundary."""
+"""The sampling covariance of θ and φ = log σ², also at a boundary."""
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,29 +10,47 @@ from hlmgrowth.engine.symmetric import congruence, pairs, smat
 _FLAT = 1e-10
 
 
-def variance_root(solution: Solution) -> Floats:
+def observed_root(solution: Solution) -> Floats:
     """(n + 1, any): A with AA' the inverse of the observed information, γ profiled out.
 
-    At a singular fit Ψ moves only among matrices of its rank. In its eigenbasis these are
-    [[D + A, B'], [B, BD⁻¹B']] to second order, and the score on the last block, which is not
+    At a singular fit each cone's matrix moves only among those of its rank. In its eigenbasis these
+    are [[D + A, B'], [B, BD⁻¹B']] to second order, and the score on the last block, which is not
     zero there, adds to the curvature in B. Short of the optimum the observed information may be
     indefinite, so the expected one stands in.
     """
-    fit, derivatives = solution.fit, solution.derivatives
-    q, rank = fit.factor.shape
-    vectors, lengths, _ = np.linalg.svd(fit.factor)
-    null = vectors[:, rank:]
-    slopes, turn = np.linalg.eigh(null.T @ smat(derivatives.score[0]) @ null)
-    row, column = pairs(q)
-    free = column < rank
-    tangent = block_diag(congruence(np.hstack([vectors[:, :rank], null @ turn]))[:, free], 1.0)
-    information = (derivatives.observed() if fit.converged else derivatives.expected())[0]
-    information = tangent.T @ information @ tangent
-    bend = np.append(np.zeros(rank), np.maximum(-slopes, 0))[row[free]] / lengths[column[free]] ** 2
-    return tangent @ inverse_root(information + np.diag(np.append(bend, 0.0)))
+    fit, information = solution.fit, solution.information
+    tangents, bends = [], []
+    for cone, factor in zip(fit.space.cones, fit.factors, strict=True):
+        q, rank = factor.shape
+        vectors, lengths, _ = np.linalg.svd(factor)
+        null = vectors[:, rank:]
+        slopes, turn = np.linalg.eigh(null.T @ smat(information.score[cone.span]) @ null)
+        row, column = pairs(q)
+        free = column < rank
+        tangents.append(congruence(np.hstack([vectors[:, :rank], null @ turn]))[:, free])
+        pressure = np.append(np.zeros(rank), np.maximum(-slopes, 0))
+        bends.append(pressure[row[free]] / lengths[column[free]] ** 2)
+    rest = _free_elements(solution)
+    tangent = block_diag(*tangents, rest)
+    matrix = tangent.T @ (information.observed if fit.converged else information.expected) @ tangent
+    return tangent @ _inverse_root(
+        matrix + np.diag(np.concatenate([*bends, np.zeros(rest.shape[1])]))
+    )
 
 
-def inverse_root(information: Floats) -> Floats:
+def expected_root(solution: Solution) -> Floats:
+    """The same for the expected information, which needs no care at a boundary of the cones."""
+    tangent = block_diag(np.eye(solution.fit.space.free.start), _free_elements(solution))
+    return tangent @ _inverse_root(tangent.T @ solution.information.expected @ tangent)
+
+
+def _free_elements(solution: Solution) -> Floats:
+    """The unit vectors of the elements of α and φ that are estimated, and not at a boundary."""
+    free = np.append(~solution.fit.flat, solution.problem.sigma2 is None)
+    return np.eye(len(free))[:, free]
+
+
+def _inverse_root(information: Floats) -> Floats:
     """A root of the inverse, leaving out directions in which the likelihood is flat."""
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), np.finfo(float).tiny))
     values, vectors = np.linalg.eigh(scale[:, None] * information * scale)

@@ -1,7 +1,63 @@
-"""The methods of inference, by the names that `fit` takes."""
+"""The methods of inference, by the names that `fit` takes, and which of them go together."""
 
+from typing import NamedTuple
+
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.errors import SpecificationError
+from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.base import Inference
+from hlmgrowth.inference.cr2 import BiasReduced
+from hlmgrowth.inference.hlm_df import HlmDf
+from hlmgrowth.inference.kenward_roger import KenwardRoger
+from hlmgrowth.inference.sandwich import Clusters, Sandwich, ScaledSandwich, read_clusters
 from hlmgrowth.inference.satterthwaite import Satterthwaite
 
-DDF_METHODS: dict[str, type[Inference]] = {"satterthwaite": Satterthwaite, "normal": Inference}
-COV_TYPES = ("model",)
+DDF_METHODS: dict[str, type[Inference]] = {
+    "satterthwaite": Satterthwaite,
+    "kenward-roger": KenwardRoger,
+    "hlm": HlmDf,
+    "normal": Inference,
+}
+SANDWICHES: dict[str, type[Sandwich]] = {"CR0": Sandwich, "CR1": ScaledSandwich, "CR2": BiasReduced}
+COV_TYPES = ("model", *SANDWICHES)
+_OWN_DF = {"model": "satterthwaite", "CR0": "clusters", "CR1": "clusters", "CR2": "satterthwaite"}
+
+
+class Choices(NamedTuple):
+    ddf: str
+    cov_type: str
+    clusters: Clusters | None
+
+
+def choose(design: Design, reml: bool, ddf: str | None, cov_type: str, cluster: object) -> Choices:
+    if ddf == "kenward-roger" and not reml:
+        raise SpecificationError("ddf='kenward-roger' needs REML. Leave reml=False out.")
+    if ddf == "hlm" and len(design.levels) > 1:
+        raise SpecificationError(
+            "ddf='hlm' is not offered with three levels. Use ddf='satterthwaite'."
+        )
+    if cov_type == "model":
+        if cluster is not None:
+            raise SpecificationError(
+                "cluster= needs robust standard errors, such as cov_type='CR2'."
+            )
+        return Choices(ddf or _OWN_DF[cov_type], cov_type, None)
+    if ddf not in (None, _OWN_DF[cov_type], "hlm", "normal"):
+        raise SpecificationError(
+            f"ddf={ddf!r} does not apply to cov_type={cov_type!r}, which has df of its own. Leave "
+            "ddf= out, or use 'hlm' or 'normal'."
+        )
+    if ddf == "hlm" and cluster not in (None, design.groups):
+        raise SpecificationError(
+            "ddf='hlm' counts subjects, not clusters. Leave ddf= or cluster= out."
+        )
+    return Choices(ddf or _OWN_DF[cov_type], cov_type, read_clusters(design, cluster))
+
+
+def make_inference(design: Design, solution: Solution, choices: Choices) -> Inference:
+    if choices.clusters is None:
+        return DDF_METHODS[choices.ddf](design, solution)
+    sandwich = SANDWICHES[choices.cov_type](design, solution, choices.clusters)
+    if choices.ddf == _OWN_DF[choices.cov_type]:
+        return sandwich
+    return DDF_METHODS[choices.ddf](design, solution, sandwich)

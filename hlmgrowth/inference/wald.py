@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, special, stats
+from statsmodels.stats.multitest import multipletests
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.inference.base import Inference
 
+ADJUSTMENTS = ("holm", "bonferroni", "sidak", "tukey", "fdr", "none")
 _REDUNDANT = 1e-12
 
 
@@ -39,6 +41,19 @@ def critical(alpha: float, df: Floats) -> Floats:
     return -np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(df, tail))
 
 
+def adjusted(pvalues: Floats, df: Floats, n_means: int, method: str) -> Floats:
+    """For one family of pairwise differences. A difference that is zero by design stays NaN."""
+    out, real = pvalues.copy(), ~np.isnan(pvalues)
+    if method == "tukey":
+        t = -np.where(np.isinf(df), special.ndtri(pvalues / 2), special.stdtrit(df, pvalues / 2))
+        tails = stats.studentized_range.sf(np.sqrt(2) * t[real], n_means, df[real])
+        # Far out the integral is rounding error, and Bonferroni's bound is tight.
+        out[real] = np.clip(tails, pvalues[real], pvalues[real] * len(pvalues))
+    elif method != "none" and real.any():
+        out[real] = multipletests(pvalues[real], method={"fdr": "fdr_bh"}.get(method, method))[1]
+    return out
+
+
 def wald_test(
     inference: Inference, contrasts: Floats, values: Floats, root: Floats | None = None
 ) -> WaldTest:
@@ -65,6 +80,9 @@ def wald_test(
 def _independent(contrasts: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Leave out the constraints that follow from the others."""
     lengths = np.linalg.norm(contrasts, axis=1)
+    if not lengths.any():
+        raise SpecificationError("The hypothesis is all zeros, which tests nothing.")
+    lengths[lengths == 0] = 1.0
     unit, scaled = contrasts / lengths[:, None], values / lengths
     triangle, order = linalg.qr(unit.T, mode="r", pivoting=True)
     kept = np.sort(order[: int((np.abs(np.diag(triangle)) > _REDUNDANT).sum())])

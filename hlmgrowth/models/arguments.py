@@ -1,6 +1,5 @@
 """Checks of the arguments of `fit` and of the likelihood."""
 
-from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +8,9 @@ import pandas as pd
 import patsy
 
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.packed import unpack_psi
+from hlmgrowth.engine.gaussian.packed import unpack
+from hlmgrowth.engine.gaussian.problem import Problem
+from hlmgrowth.engine.symmetric import psd_root
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.table import listing
 
@@ -29,16 +30,6 @@ def caller_namespace(eval_env: Any, depth: int) -> Any:
         return patsy.EvalEnvironment.capture(int(eval_env or 0), reference=depth + 1).namespace
     except ValueError:
         raise SpecificationError(f"eval_env={eval_env} is above the outermost call.") from None
-
-
-def choice(name: str, value: Any, offered: Collection[str], default: str) -> str:
-    if value is None:
-        return default
-    if not isinstance(value, str) or value not in offered:
-        raise SpecificationError(
-            f"{name}={value!r} is not offered. Choose from {listing(offered)}."
-        )
-    return value
 
 
 def flag(name: str, value: Any, default: bool) -> bool:
@@ -71,14 +62,19 @@ def read_packed(argument: str, params: Any, names: list[str]) -> Floats:
     return packed
 
 
-def read_start(params: Any, names: list[str], scale: Floats) -> Floats:
-    """Ψ in the working basis. The fixed effects are profiled out, so their values do not matter."""
-    packed = read_packed("start_params", params, names)
-    if packed[-1] > 0:
-        values, vectors = np.linalg.eigh(unpack_psi(packed, scale))
-        if values.min(initial=0) >= -1e-6 * values.max(initial=0):
-            return (vectors * np.maximum(values, 0)) @ vectors.T
-    raise SpecificationError(
-        "start_params must hold a valid covariance matrix T and a positive var(Residual). Check "
-        "that no variance is negative and no correlation is beyond 1."
+def read_start(params: Any, names: list[str], problem: Problem) -> Floats:
+    """θ. The fixed effects are profiled out, so their values do not matter."""
+    if (unpacked := unpack(problem, read_packed("start_params", params, names))) is None:
+        raise invalid_start()
+    space, theta = problem.space, unpacked[0]
+    spectra = [np.linalg.eigvalsh(matrix) for matrix in space.matrices(theta)]
+    if any(values[0] < -1e-6 * values[-1] for values in spectra):
+        raise invalid_start()
+    return space.from_factors(list(map(psd_root, space.matrices(theta))), theta[space.free])
+
+
+def invalid_start() -> SpecificationError:
+    return SpecificationError(
+        "start_params must hold valid covariance matrices and a positive var(Residual). Check that "
+        "no variance is negative and no correlation is beyond 1."
     )

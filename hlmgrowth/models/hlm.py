@@ -1,6 +1,7 @@
 """The hierarchical linear model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,22 +11,26 @@ from statsmodels.base.data import ModelData, handle_data
 from statsmodels.base.model import LikelihoodModel
 
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.fit import METHODS, UnidentifiedError, fit_problem
-from hlmgrowth.engine.gaussian.packed import PackedLikelihood
-from hlmgrowth.engine.gaussian.problem import Problem, prepare
-from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.gaussian.fit import METHODS, InvalidStartError, UnidentifiedError, fit_problem
+from hlmgrowth.engine.gaussian.packed import PackedLikelihood, unpack
+from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.threads import single_blas_thread
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
-from hlmgrowth.formula.design import Design, build_design
-from hlmgrowth.formula.estimability import explain_unidentified, reduce_design
-from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS
+from hlmgrowth.formula.building import build_design
+from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.estimability import explain_unidentified, pose, reduce_design
+from hlmgrowth.formula.specification import Arguments
+from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS, choose
 from hlmgrowth.models import arguments
 from hlmgrowth.results import describe
+from hlmgrowth.results.base import choice
 from hlmgrowth.results.hlm import HLMResults
 from hlmgrowth.storage import State
 from hlmgrowth.storage.designs import dump_design, load_design
-from hlmgrowth.storage.fits import dump_reduction, load_fit, load_reduction
+from hlmgrowth.storage.fits import dump_reduction, load_reduction, load_results
+from hlmgrowth.structures.correlation import Correlation
+from hlmgrowth.structures.variances import Variance
 
 # Raise this when older releases could not read what is written, and migrate in `_restore`.
 _FORMAT = 1
@@ -34,12 +39,9 @@ _FORMAT = 1
 class HLM(LikelihoodModel):
     """A hierarchical linear model. Make one with `hlmgrowth.hlm`."""
 
-    def __init__(
-        self, design: Design, reduction: Reduction, problem: Problem, reml: bool = True
-    ) -> None:
+    def __init__(self, design: Design, problem: Problem, reml: bool = True) -> None:
         # The base class would build and check the N × P design, which the fit never needs.
-        self._design, self._reduction, self._problem = design, reduction, problem
-        self.reml = reml
+        self._design, self._problem, self.reml = design, problem, reml
 
     @classmethod
     def from_formula(
@@ -47,9 +49,14 @@ class HLM(LikelihoodModel):
         formula: str,
         data: Any,
         *,
-        groups: str,
+        groups: str | Sequence[str],
         level2: str | Mapping[str, str] | None = None,
-        random: str | None = None,
+        level3: str | Mapping[str, str] | None = None,
+        random: str | Mapping[str, str] | None = None,
+        tau: str | Mapping[str, str] | None = None,
+        tau_by: str | None = None,
+        correlation: Correlation | None = None,
+        variance: Variance | None = None,
         level2_data: Any = None,
         missing: str = "drop",
         subset: Any = None,
@@ -63,14 +70,26 @@ class HLM(LikelihoodModel):
             Level 1: one subject's trajectory, such as `"score ~ months"`.
         data : table
             A pandas or polars DataFrame or an Arrow table, with a row for each observation.
-        groups : str
-            The column that identifies the subject.
+        groups : str or list
+            The column that identifies the subject, or for three levels `["child", "school"]`.
         level2 : str or dict, optional
             The subject's predictors: one formula for every level-1 coefficient, or a dict from
             level-1 terms or columns to formulas. A missing key means `"~ 1"`, and `"~ 0"` gives
             a coefficient no mean.
-        random : str, optional
-            The coefficients that vary between subjects. By default all do; `"~ 0"` means none.
+        level3 : str or dict, optional
+            The school's predictors: one formula for the mean of every level-1 coefficient, or a
+            dict from the names of fixed effects to formulas.
+        random : str or dict, optional
+            The coefficients that vary, or a dict of them by column of `groups`. By default all
+            do; `"~ 0"` means none.
+        tau : {"unstructured", "diagonal"} or dict, optional
+            Whether the random coefficients are correlated, or a dict of that by column of `groups`.
+        tau_by : str, optional
+            A column whose values each get a T of their own, at level 2.
+        correlation : AR1, CAR1, ARMA, Toeplitz, Unstructured or Spatial, optional
+            The correlation of a subject's level-1 errors.
+        variance : str, PerGroup, Known or Proportional, optional
+            How the level-1 variance differs. A formula is for its logarithm.
         level2_data : table, optional
             Level-2 variables, with one row for each subject, matched on `groups`.
         missing : {"drop", "raise"}
@@ -81,18 +100,15 @@ class HLM(LikelihoodModel):
             Where formulas find your functions and constants; by default, where you call this.
         """
         design = build_design(
-            formula,
+            Arguments(formula, groups, level2, level3, random, tau, tau_by, correlation, variance),
             data,
-            groups=groups,
-            level2=level2,
-            random=random,
             level2_data=level2_data,
             missing=missing,
             subset=subset,
             namespace=arguments.caller_namespace(eval_env, 1),
         )
         with single_blas_thread(len(design.observations.rows.y)):
-            return cls(design, *reduce_design(design))
+            return cls(*reduce_design(design))
 
     def fit(
         self,
@@ -101,6 +117,7 @@ class HLM(LikelihoodModel):
         reml: bool | None = None,
         ddf: str | None = None,
         cov_type: str | None = None,
+        cluster: str | None = None,
         maxiter: int | None = None,
         tol: float | None = None,
         start_params: Any = None,
@@ -113,10 +130,12 @@ class HLM(LikelihoodModel):
             Fisher scoring or the EM algorithm. Both reach the same optimum.
         reml : bool, optional
             Restricted maximum likelihood, the default, or with False full maximum likelihood.
-        ddf : {"satterthwaite", "normal"}, optional
+        ddf : {"satterthwaite", "kenward-roger", "hlm", "normal"}, optional
             The degrees of freedom of tests and intervals; by default Satterthwaite's.
-        cov_type : {"model"}, optional
-            How the covariance of the fixed effects is estimated.
+        cov_type : {"model", "CR0", "CR1", "CR2"}, optional
+            Model-based standard errors, the default, or cluster-robust ones with their own df.
+        cluster : str, optional
+            For robust errors, a column of units that are coarser than the top-level groups.
         maxiter : int, optional
             By default 200 for Fisher scoring and 5,000 for EM.
         tol : float, optional
@@ -124,31 +143,39 @@ class HLM(LikelihoodModel):
         start_params : array-like, optional
             Starting values, laid out as `packed_params`.
         """
-        method = arguments.choice("method", method, METHODS, "fisher")
-        reml = arguments.flag("reml", reml, True)
-        ddf = arguments.choice("ddf", ddf, DDF_METHODS, "satterthwaite")
-        arguments.choice("cov_type", cov_type, COV_TYPES, "model")
+        design, problem, reml = self._design, self._problem, arguments.flag("reml", reml, True)
+        method = choice("method", "fisher" if method is None else method, METHODS)
+        ddf = None if ddf is None else choice("ddf", ddf, DDF_METHODS)
+        cov_type = "model" if cov_type is None else choice("cov_type", cov_type, COV_TYPES)
+        choices = choose(design, reml, ddf, cov_type, cluster)
         arguments.check_limits(maxiter, tol)
-        reduction, start = self._reduction, None
-        if start_params is not None:
-            start = arguments.read_start(start_params, self._packed_names, reduction.scale)
+        self._require_rows()
+        start = (
+            None
+            if start_params is None
+            else arguments.read_start(start_params, self._packed_names, problem)
+        )
         try:
-            with single_blas_thread(reduction.nobs):
+            with single_blas_thread(problem.reduction.nobs):
                 fit = fit_problem(
-                    self._problem,
-                    reduction.basis,
-                    reml=reml,
-                    method=method,
-                    maxiter=maxiter,
-                    tol=tol,
-                    start=start,
+                    problem, reml=reml, method=method, maxiter=maxiter, tol=tol, start=start
                 )
         except UnidentifiedError as error:
-            raise explain_unidentified(self._design, reduction, error) from None
+            raise explain_unidentified(design, problem, error) from None
+        except InvalidStartError:
+            if start is not None:
+                raise arguments.invalid_start() from None
+            raise DataError(
+                "The level-1 errors of some rows are almost perfectly correlated, or their variances "
+                "differ beyond precision. Merge rows that are nearly at one time, and check the variances."
+            ) from None
         if shortfall := describe.shortfall(fit):
             warn(f"The fit did not converge. {shortfall}", ConvergenceWarning)
-        model = type(self)(self._design, reduction, self._problem, reml)
-        return HLMResults(model, Solution(reduction, self._problem, fit), ddf)
+        return HLMResults(type(self)(design, problem, reml), Solution(problem, fit), choices)
+
+    def _require_rows(self) -> None:
+        if self._design.errors is not None:
+            self._design.require_rows()
 
     @cached_property
     def _packed_names(self) -> list[str]:
@@ -157,9 +184,12 @@ class HLM(LikelihoodModel):
     def _at(self, params: Any) -> PackedLikelihood | None:
         """None outside the parameter space."""
         packed = arguments.read_packed("params", params, self._packed_names)
-        if packed[-1] <= 0:
+        self._require_rows()
+        if (unpacked := unpack(self._problem, packed)) is None:
             return None
-        likelihood = PackedLikelihood(self._problem, self._reduction.scale, packed, self.reml)
+        likelihood = PackedLikelihood(
+            self._problem, packed[: len(self.exog_names)], *unpacked, self.reml
+        )
         return likelihood if np.isfinite(likelihood.value) else None
 
     def _inside(self, params: Any) -> PackedLikelihood:
@@ -227,14 +257,14 @@ class HLM(LikelihoodModel):
         return data
 
     def _without_rows(self) -> "HLM":
-        return type(self)(self._design.without_rows(), self._reduction, self._problem, self.reml)
+        return type(self)(self._design.without_rows(), replace(self._problem, raw=None), self.reml)
 
     def _pickled(self, results: State | None) -> tuple[Any, ...]:
         state = {
             "format": _FORMAT,
             "kind": "HLM",
             "design": dump_design(self._design),
-            "reduction": dump_reduction(self._reduction),
+            "reduction": dump_reduction(self._problem.reduction),
             "reml": self.reml,
             "results": results,
         }
@@ -246,7 +276,7 @@ class HLM(LikelihoodModel):
     def __repr__(self) -> str:
         design = self._design
         return (
-            f"<HLM: {design.formula}, {self._reduction.nobs} rows in {len(design.ids)} groups "
+            f"<HLM: {design.formula}, {self._problem.reduction.nobs} rows in {len(design.ids)} groups "
             f"({design.groups}); see fit()>"
         )
 
@@ -259,12 +289,13 @@ def _restore(state: State) -> HLM | HLMResults:
             f"to {_FORMAT}. Upgrade hlmgrowth."
         )
     design = load_design(state["design"])
-    reduction = load_reduction(state["reduction"], design)
-    model = HLM(design, reduction, prepare(reduction), state["reml"])
-    if (results := state["results"]) is None:
+    model = HLM(design, pose(design, load_reduction(state["reduction"], design)), state["reml"])
+    if (saved := state["results"]) is None:
         return model
-    solution = Solution(reduction, model._problem, load_fit(results["fit"], reduction))
-    return HLMResults(model, solution, results["ddf"])
+    results = HLMResults(model, *load_results(saved, design, model._problem))
+    if "inference" in saved:
+        results._inference.keep(**saved["inference"])
+    return results
 
 
 _restore.__module__ = "hlmgrowth"

@@ -8,13 +8,23 @@ from hlmgrowth.report.document import Equation, Equations, Symbol, Text, Times
 _INTERCEPT = "Intercept"
 
 
-class Coefficient(NamedTuple):
-    """A level-1 coefficient and its level-2 equation."""
+class Predictor(NamedTuple):
+    """A level-2 column, and its level-3 columns with the name of the fixed effect of each."""
 
     name: str
-    predictors: Sequence[str]  # the level-2 columns
-    effects: Sequence[str]  # the name of the fixed effect of each
-    varies: bool
+    effects: Sequence[tuple[str, str]]
+
+
+class Coefficient(NamedTuple):
+    """A level-1 coefficient and its equations."""
+
+    name: str
+    predictors: Sequence[Predictor]
+    varies: Sequence[bool]  # at each level
+
+    @property
+    def effects(self) -> list[str]:
+        return [effect for predictor in self.predictors for _, effect in predictor.effects]
 
 
 def numbered(coefficients: Sequence[Coefficient]) -> list[tuple[int, Coefficient]]:
@@ -22,30 +32,46 @@ def numbered(coefficients: Sequence[Coefficient]) -> list[tuple[int, Coefficient
     return list(enumerate(coefficients, _first([c.name for c in coefficients])))
 
 
+def _symbol(letter: str, *numbers: int) -> Symbol:
+    return Symbol(letter, ("" if max(numbers) < 10 else ",").join(map(str, numbers)))
+
+
 def pi(k: int) -> Symbol:
-    return Symbol("pi", str(k))
+    return _symbol("pi", k)
+
+
+def random_effect(k: int, level: int, n_levels: int) -> Symbol:
+    return _symbol("u", k, 0) if level else _symbol("r" if n_levels > 1 else "u", k)
 
 
 def _first(names: Sequence[str]) -> int:
     return int(list(names[:1]) != [_INTERCEPT])
 
 
-def _times(symbol: Symbol, name: str) -> Text:
-    return [symbol] if name == _INTERCEPT else [symbol, Times(), name]
+def _sum(letter: str, prefix: Sequence[int], names: Sequence[str]) -> list[Text]:
+    symbols = (_symbol(letter, *prefix, j) for j in range(_first(names), len(names) + 1))
+    return [
+        [x] if name == _INTERCEPT else [x, Times(), name]
+        for x, name in zip(symbols, names, strict=False)
+    ]
 
 
 def level_equations(
-    outcome: str, groups: str, coefficients: Sequence[Coefficient]
+    outcome: str, groups: Sequence[str], coefficients: Sequence[Coefficient]
 ) -> list[Equations]:
-    terms = [_times(pi(k), coefficient.name) for k, coefficient in numbered(coefficients)]
-    level1 = Equations(f"Level 1: within {groups}", [Equation(outcome, [*terms, [Symbol("e")]])])
-    level2 = []
-    for k, coefficient in numbered(coefficients):
-        terms = [
-            _times(Symbol("beta", f"{k}{j}" if max(k, j) < 10 else f"{k},{j}"), name)
-            for j, name in enumerate(coefficient.predictors, _first(coefficient.predictors))
-        ]
-        if coefficient.varies:
-            terms.append([Symbol("u", str(k))])
-        level2.append(Equation([pi(k)], terms or ["0"]))
-    return [level1, Equations(f"Level 2: between values of {groups}", level2)][: 1 + bool(level2)]
+    level1 = [Equation(outcome, [*_sum("pi", (), [c.name for c in coefficients]), [Symbol("e")]])]
+    level2, level3 = [], []
+    for k, (_, predictors, varies) in numbered(coefficients):
+        names = [predictor.name for predictor in predictors]
+        own: list[Text] = [[random_effect(k, 0, len(groups))]] if varies[0] else []
+        level2.append(Equation([pi(k)], _sum("beta", [k], names) + own or ["0"]))
+        for j, predictor in enumerate(predictors, _first(names)):
+            own = [[random_effect(k, 1, 2)]] if not j and any(varies[1:]) else []
+            terms = _sum("gamma", [k, j], [name for name, _ in predictor.effects])
+            level3.append(Equation([_symbol("beta", k, j)], terms + own))
+    blocks = [Equations(f"Level 1: within {groups[0]}", level1)]
+    for number, (name, equations) in enumerate(zip(groups, (level2, level3), strict=False), 2):
+        blocks += [Equations(f"Level {number}: between values of {name}", equations)] * bool(
+            equations
+        )
+    return blocks

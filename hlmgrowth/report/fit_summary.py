@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,148 +21,232 @@ from hlmgrowth.report.document import (
     estimate,
     pvalue,
 )
-from hlmgrowth.report.equations import Coefficient, level_equations, numbered, pi
+from hlmgrowth.report.equations import Coefficient, level_equations, numbered, pi, random_effect
 from hlmgrowth.report.summary import Summary
 
 METHOD_NAMES = {"fisher": "Fisher scoring", "em": "EM"}
 
 
+class BlockValues(NamedTuple):
+    """One T."""
+
+    level: int
+    label: str  # empty for the subjects' only T
+    n_groups: int
+    variances: pd.DataFrame  # variance, sd, chi2, df, pvalue, n_groups, reliability
+    correlations: pd.DataFrame | None  # None if it is diagonal
+    rank: int
+
+    @property
+    def where(self) -> str:
+        return f" ({self.label})" * bool(self.label)
+
+
+class ErrorValues(NamedTuple):
+    sigma2: float
+    meaning: str  # of sigma2, if it is not every row's variance
+    structure: str
+    parameters: pd.DataFrame  # estimate, se
+    at_boundary: Sequence[str]
+    zero: bool
+
+
 @dataclass(frozen=True, eq=False)
 class FitValues:
     outcome: str
-    groups: str
+    groups: Sequence[str]
     coefficients: Sequence[Coefficient]
-    sizes: pd.Series  # the rows of each group
+    sizes: Sequence[pd.Series]  # the rows of each subject, then the subjects of each school
     dropped_rows: int
     dropped_groups: int
     missing: Mapping[str, int]
+    repeated_ids: int
     reml: bool
     method: str
     n_iter: int
     shortfall: str | None  # why the fit did not converge
+    singular: bool
     criteria: Mapping[str, float]  # the log-likelihood and what follows from it
     inference: str
     alpha: float
     fixed: pd.DataFrame  # estimate, se, df, statistic, pvalue, lower, upper
-    variances: pd.DataFrame  # variance, sd, chi2, df, pvalue, n_groups, reliability
-    correlations: pd.DataFrame
-    sigma2: float
-    rank: int  # of T
-    zero_sigma2: bool
+    blocks: Sequence[BlockValues]
+    errors: ErrorValues
+    shares: pd.Series | None  # of each coefficient's variance, at level 3
 
 
-def summarize(values: FitValues, title: str | None = None) -> Summary:
+def summarize(
+    values: FitValues, title: str | None, outcome: str | None, labels: Mapping[str, str]
+) -> Summary:
+    outcome = values.outcome if outcome is None else str(outcome)
     blocks: list[Block] = [_facts(values)]
     if values.shortfall:
         blocks.append(Notes([f"NOT CONVERGED. {values.shortfall}"]))
-    blocks += level_equations(values.outcome, values.groups, values.coefficients)
+    blocks += level_equations(outcome, values.groups, values.coefficients)
     if len(values.fixed):
-        blocks.append(_fixed_effects(values))
+        blocks.append(_fixed_effects(values, labels))
     blocks.append(_variance_components(values))
-    if len(values.correlations) > 1:
-        blocks.append(_correlations(values.correlations))
-    if notes := [*_boundary_notes(values), *_sample_notes(values)]:
+    correlated = [(x, x.correlations) for x in values.blocks if x.correlations is not None]
+    blocks += [_correlations(matrix, x.where) for x, matrix in correlated if len(matrix) > 1]
+    if len(parameters := values.errors.parameters):
+        rows = [
+            Row(x.Index, [estimate(x.estimate), estimate(x.se)]) for x in parameters.itertuples()
+        ]
+        blocks.append(Table("Level-1 errors", ["Estimate", "SE"], rows))
+    if notes := [*_boundary_notes(values), *_model_notes(values), *_sample_notes(values)]:
         blocks.append(Notes(notes))
-    document = Document(title or f"Hierarchical linear model of {values.outcome}", blocks)
-    return Summary(document, [values.fixed, values.variances, values.correlations])
+    document = Document(str(title or f"Hierarchical linear model of {outcome}"), blocks)
+    tables = [
+        values.fixed,
+        *(x.variances for x in values.blocks),
+        *(matrix for _, matrix in correlated),
+    ]
+    return Summary(document, tables + [parameters] * bool(len(parameters)))
+
+
+def _range(sizes: pd.Series) -> str:
+    spread = f"{sizes.min()} to {sizes.max()}, mean {sizes.mean():.1f}"
+    return spread if sizes.min() < sizes.max() else str(sizes.min())
 
 
 def _facts(values: FitValues) -> Facts:
-    sizes = values.sizes
-    spread = f"{sizes.min()} to {sizes.max()}, mean {sizes.mean():.1f}"
-    state = "no" if values.shortfall else "yes"
-    if not values.shortfall and (values.rank < len(values.variances) or values.zero_sigma2):
-        state = "yes, singular"
     left = [
-        ("Observations", str(sizes.sum())),
-        (f"Groups ({values.groups})", str(len(sizes))),
-        ("Rows per group", spread if sizes.min() < sizes.max() else str(sizes.min())),
+        ("Observations", str(values.sizes[0].sum())),
+        *(
+            (f"Groups ({name})", str(len(x)))
+            for name, x in zip(values.groups, values.sizes, strict=True)
+        ),
+        ("Rows per group", _range(values.sizes[0])),
         ("Rows dropped", str(values.dropped_rows)),
         ("Groups dropped", str(values.dropped_groups)),
         ("Iterations", str(values.n_iter)),
     ]
     right = [
         ("Method", f"{'REML' if values.reml else 'ML'}, {METHOD_NAMES[values.method]}"),
-        ("Converged", state),
+        ("Converged", "no" if values.shortfall else "yes" + ", singular" * values.singular),
         *((name, decimals(value, 4)) for name, value in values.criteria.items()),
     ]
     return Facts(left, right)
 
 
-def _fixed_effects(values: FitValues) -> Table:
-    table, rows = values.fixed, []
-    normal = bool(np.isinf(table["df"]).all())
-    by_name = dict(zip(table.index, table.itertuples(index=False), strict=True))
+def estimates_table(title: str, table: pd.DataFrame, alpha: float) -> Table:
+    """From the columns estimate, se, df, statistic, pvalue, lower and upper."""
+    normal, rows = bool(np.isinf(table["df"]).all()), []
+    for x in table.itertuples():
+        cells = [estimate(x.estimate), estimate(x.se), *[decimals(x.df, 1)] * (not normal)]
+        cells += [
+            decimals(x.statistic, 3),
+            pvalue(x.pvalue),
+            bound(x.lower, x.se),
+            bound(x.upper, x.se),
+        ]
+        rows.append(Row(str(x.Index), cells))
+    level, test = f"{100 * (1 - alpha):g}%", ["z"] if normal else ["df", "t"]
+    return Table(title, ["Estimate", "SE", *test, "p", f"{level} lower", f"{level} upper"], rows)
+
+
+def _fixed_effects(values: FitValues, labels: Mapping[str, str]) -> Table:
+    table, rows = (
+        estimates_table(f"Fixed effects: {values.inference}", values.fixed, values.alpha),
+        [],
+    )
+    cells = {name: row.cells for name, row in zip(values.fixed.index, table.rows, strict=True)}
     for k, coefficient in numbered(values.coefficients):
         if coefficient.effects:
             rows.append(Row([f"For {coefficient.name}, ", pi(k)]))
-        for name in coefficient.effects:
-            x = by_name[name]
-            cells = [estimate(x.estimate), estimate(x.se), *[decimals(x.df, 1)] * (not normal)]
-            cells += [decimals(x.statistic, 3), pvalue(x.pvalue)]
-            cells += [bound(x.lower, x.se), bound(x.upper, x.se)]
-            rows.append(Row(name, cells, indented=True))
-    level = f"{100 * (1 - values.alpha):g}%"
-    test = ["z"] if normal else ["df", "t"]
-    header = ["Estimate", "SE", *test, "p", f"{level} lower", f"{level} upper"]
-    return Table(f"Fixed effects: {values.inference}", header, rows)
+        rows += (Row(labels[name], cells[name], indented=True) for name in coefficient.effects)
+    return table._replace(rows=rows)
 
 
 def _variance_components(values: FitValues) -> Table:
     numbers = {coefficient.name: k for k, coefficient in numbered(values.coefficients)}
-    rows = []
-    for x in values.variances.itertuples():
-        test = [decimals(x.chi2, 3), str(x.df), pvalue(x.pvalue), decimals(x.reliability, 3)]
-        label: Text = [f"{x.Index}, ", Symbol("u", str(numbers[x.Index]))]
-        rows.append(Row(label, [estimate(x.variance), estimate(x.sd), *test]))
-    residual = [estimate(values.sigma2), estimate(values.sigma2**0.5)]
-    rows.append(Row(["Residual, ", Symbol("e")], residual))
+    several, rows = len(values.blocks) > 1, []
+    for block in values.blocks:
+        if several and len(block.variances):
+            rows.append(
+                Row(
+                    f"Between values of {values.groups[block.level]}"
+                    + block.where * (not block.level)
+                )
+            )
+        for x in block.variances.itertuples():
+            test = [decimals(x.chi2, 3), str(x.df), pvalue(x.pvalue), decimals(x.reliability, 3)]
+            label: Text = [
+                f"{x.Index}, ",
+                random_effect(numbers[x.Index], block.level, len(values.groups)),
+            ]
+            rows.append(Row(label, [estimate(x.variance), estimate(x.sd), *test], several))
     header: list[Text] = ["Variance", "SD"]
-    if len(values.variances):
-        header += [[Symbol("chi", squared=True)], "df", "p", "Reliability"]
-    return Table("Variance components", header, rows)
+    header += [[Symbol("chi", squared=True)], "df", "p", "Reliability"] if rows else []
+    residual = [estimate(values.errors.sigma2), estimate(values.errors.sigma2**0.5)]
+    return Table("Variance components", header, [*rows, Row(["Residual, ", Symbol("e")], residual)])
 
 
-def _correlations(matrix: pd.DataFrame) -> Table:
+def _correlations(matrix: pd.DataFrame, where: str) -> Table:
     """The lower triangle. Long names are given numbers to head their columns."""
     names, numbers = list(matrix.index), matrix.to_numpy()
     labels = header = names
     if max(map(len, names[:-1])) > 24:
         header = [f"({k + 1})" for k in range(len(names))]
         labels = [f"{number} {name}" for number, name in zip(header, names, strict=True)]
-    first = int(labels is names)
     rows = [
         Row(labels[k], [decimals(x, 3) for x in numbers[k, :k]] or [""])
-        for k in range(first, len(names))
+        for k in range(labels is names, len(names))
     ]
-    return Table("Correlations of the random coefficients", header[:-1], rows)
+    return Table(f"Correlations of the random coefficients{where}", header[:-1], rows)
+
+
+def _boundary(block: BlockValues) -> str:
+    names = block.variances.index
+    if zero := list(names[block.variances["variance"] == 0]):
+        return f"the variance of {' and of '.join(zero)}{block.where} is estimated as zero"
+    assert block.correlations is not None
+    matrix = block.correlations.to_numpy()
+    for i, j in np.argwhere(np.triu(np.abs(matrix) > 1 - 1e-9, 1)):
+        return f"the correlation of {names[i]} with {names[j]}{block.where} is estimated as {matrix[i, j]:+.0f}"
+    return f"the {len(names)} random coefficients{block.where} vary in only {block.rank} dimensions"
 
 
 def _boundary_notes(values: FitValues) -> Iterator[str]:
-    names, q = values.variances.index, len(values.variances)
-    if values.rank < q:
-        zero = list(names[values.variances["variance"] == 0])
-        perfect = np.argwhere(np.triu(np.abs(values.correlations.to_numpy()) > 1 - 1e-9, 1))
-        if zero:
-            what = f"the variance of {' and of '.join(zero)} is estimated as zero"
-        elif len(perfect):
-            i, j = perfect[0]
-            sign = values.correlations.iloc[i, j]
-            what = f"the correlation of {names[i]} with {names[j]} is estimated as {sign:+.0f}"
-        else:
-            what = f"the {q} random coefficients vary in only {values.rank} dimensions"
+    if found := [_boundary(block) for block in values.blocks if block.rank < len(block.variances)]:
         yield (
-            f"Singular fit: {what}. The groups differ no more in some respect than level-1 error "
-            "alone would make them, which is common with few groups or few visits. The fixed "
+            f"Singular fit: {'; '.join(found)}. The groups differ no more in some respect than "
+            "error alone would make them, which is common with few groups or few visits. The fixed "
             "effects can be used. Do not read the boundary value as a finding about the "
             "population; consider fewer coefficients in random=."
         )
-    if values.zero_sigma2:
+    if names := values.errors.at_boundary:
+        yield (
+            f"Singular fit: {', '.join(names[:5])}{' and others' * (len(names) > 5)} has run to "
+            "the end of its range. The fixed effects can be used; consider a simpler level-1 structure."
+        )
+    if values.errors.zero:
         yield (
             "Singular fit: the level-1 variance is estimated as zero, because each group's own "
             "curve can pass through all its rows. Reliabilities and chi-square tests mean little "
             "here; consider fewer coefficients in random=."
         )
+
+
+def _model_notes(values: FitValues) -> Iterator[str]:
+    if (errors := values.errors).structure:
+        yield (
+            f"Level-1 errors: {errors.structure}."
+            + f" Residual variance: {errors.meaning}." * bool(errors.meaning)
+        )
+    if diagonal := {
+        values.groups[x.level]: 1
+        for x in values.blocks
+        if x.correlations is None and len(x.variances) > 1
+    }:
+        yield f"The random coefficients of {' and of '.join(diagonal)} are constrained to be uncorrelated."
+    if (
+        values.shares is not None
+        and values.shares.index.nlevels == 1
+        and values.shares.notna().any()
+    ):
+        shares = ", ".join(f"{name} {share:.1%}" for name, share in values.shares.dropna().items())
+        yield f"Share of each coefficient's variance between values of {values.groups[1]}: {shares}."
 
 
 def _sample_notes(values: FitValues) -> Iterator[str]:
@@ -172,11 +257,18 @@ def _sample_notes(values: FitValues) -> Iterator[str]:
             f"Dropped for missing values: {_count(values.dropped_rows, 'row')}"
             f"{groups * bool(values.dropped_groups)} (missing {counts})."
         )
-    if len(values.variances) and (used := values.variances["n_groups"].iloc[0]) < len(values.sizes):
+    if values.repeated_ids:
         yield (
-            f"Chi-square tests and reliabilities use the {used} of {len(values.sizes)} groups "
-            "with enough distinct rows for a regression of their own. Everything else uses all."
+            f"{_count(values.repeated_ids, 'value')} of {values.groups[0]} in more than one "
+            f"{values.groups[1]}: each counts as a different subject there."
         )
+    for block in values.blocks:
+        if len(block.variances) and (used := block.variances["n_groups"].iloc[0]) < block.n_groups:
+            yield (
+                f"Chi-square tests and reliabilities use the {used} of {block.n_groups} groups"
+                f"{block.where} with enough distinct rows for a regression of their own. "
+                "Everything else uses all."
+            )
     if values.reml:
         yield "REML likelihoods, AIC and BIC compare only models with the same fixed effects."
 

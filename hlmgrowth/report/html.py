@@ -59,7 +59,7 @@ def _title(title: str) -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield _title(table.title)
+    yield _title(table.title) * bool(table.title)
     yield f'<table style="{_TABLE};{_RULES}">'
     header = "".join(f'<th scope="col" style="{_RIGHT}">{_html(h)}</th>' for h in table.header)
     yield f'<thead><tr style="border-bottom:1px solid"><td></td>{header}</tr></thead><tbody>'

@@ -73,7 +73,7 @@ def _title(title: str) -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield _title(table.title)
+    yield _title(table.title) * bool(table.title)
     for start in range(0, len(table.header), _COLUMNS_A_PANEL):
         panel = slice(start, start + _COLUMNS_A_PANEL)
         header = table.header[panel]

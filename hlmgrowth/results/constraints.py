@@ -42,9 +42,11 @@ def _by_label(weights: pd.Series | pd.DataFrame, names: list[str]) -> Any:
     return frame.reindex(columns=names, fill_value=0).to_numpy()
 
 
-def read_covariance(cov_p: Any, size: int) -> Floats:
-    """A root of a covariance matrix that the caller supplies."""
-    matrix = np.asarray(cov_p, float)
+def read_covariance(cov_p: Any, names: list[str]) -> Floats:
+    """A root of a covariance matrix that the caller supplies. Labels decide its order."""
+    if isinstance(cov_p, pd.DataFrame) and not pd.api.types.is_integer_dtype(cov_p.columns):
+        cov_p = cov_p.reindex(index=names, columns=names)
+    matrix, size = np.asarray(cov_p, float), len(names)
     if matrix.shape == (size, size) and np.isfinite(matrix).all() and np.diag(matrix).min() > 0:
         spreads = np.sqrt(np.diag(matrix))
         unit = matrix / np.outer(spreads, spreads)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,15 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.table import suggest
+from hlmgrowth.formula.table import listing, suggest
 from hlmgrowth.inference import wald
-from hlmgrowth.inference.base import Inference
+from hlmgrowth.results.base import Fitted
 from hlmgrowth.results.constraints import read_constraints, read_covariance
+from hlmgrowth.results.estimates import contrast_table
 
 
-class FixedEffects(LikelihoodModelResults):
+class FixedEffects(Fitted, LikelihoodModelResults):
     """The base class assumes one df for all tests, so every test is overridden here."""
-
-    _design: Design
-    _inference: Inference
 
     @cached_property
     def _names(self) -> pd.Index:
@@ -35,9 +33,9 @@ class FixedEffects(LikelihoodModelResults):
     def _bse(self) -> Floats:
         return np.linalg.norm(self._inference.root, axis=1)
 
-    @cached_property
+    @property
     def _ddf(self) -> Floats:
-        return self._inference.df(np.eye(len(self._names)))
+        return self._inference.coefficient_df
 
     @property
     def _params(self) -> Floats:
@@ -102,6 +100,8 @@ class FixedEffects(LikelihoodModelResults):
             raise SpecificationError("other= needs r_matrix= too.")
         root = self._root(cov_p)
         if scale is not None:
+            if not (isinstance(scale, Real) and scale > 0):
+                raise SpecificationError(f"scale={scale!r} must be a positive number.")
             root = root * np.sqrt(scale / self.scale)
         if r_matrix is not None:
             left, right = (
@@ -113,7 +113,12 @@ class FixedEffects(LikelihoodModelResults):
         if column is None:
             return table
         chosen = table.loc if np.asarray(column).dtype.kind in "OU" else table.iloc
-        return chosen[column, column]
+        try:
+            return chosen[column, column]
+        except (LookupError, TypeError, ValueError):
+            raise SpecificationError(
+                f"column={column!r} must give names or positions among {listing(self._names)}."
+            ) from None
 
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
@@ -121,7 +126,11 @@ class FixedEffects(LikelihoodModelResults):
         return self.cov_params() / self.scale
 
     def _root(self, cov_p: Any) -> Floats:
-        return self._inference.root if cov_p is None else read_covariance(cov_p, len(self._names))
+        return (
+            self._inference.root
+            if cov_p is None
+            else read_covariance(cov_p, self._design.fixed_names)
+        )
 
     def t_test(
         self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
@@ -129,6 +138,10 @@ class FixedEffects(LikelihoodModelResults):
         """Test each linear hypothesis on its own, such as `"months + months:hours = 0"`."""
         contrasts, values = read_constraints(r_matrix, self._design.fixed_names)
         effect, sd = contrasts @ self._params, np.linalg.norm(contrasts @ self._root(cov_p), axis=1)
+        if not sd.all():
+            raise SpecificationError(
+                "A hypothesis is a row of zeros, which tests nothing. Remove it."
+            )
         t = (effect - values) / sd
         if use_t and not self.use_t:
             raise SpecificationError(
@@ -201,19 +214,4 @@ class FixedEffects(LikelihoodModelResults):
         return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
 
     def t_test_pairwise(self, *args: Any, **kwargs: Any) -> Any:
-        raise SpecificationError("t_test_pairwise is not offered. Give t_test the differences.")
-
-
-def contrast_table(
-    estimate: Floats, se: Floats, df: Floats, alpha: float, index: pd.Index
-) -> pd.DataFrame:
-    reach = wald.critical(alpha, df) * se
-    with np.errstate(invalid="ignore", divide="ignore"):  # a contrast may be zero by construction
-        t = estimate / se
-    columns = {"estimate": estimate, "se": se, "df": df, "statistic": t}
-    columns |= {
-        "pvalue": wald.two_sided(t, df),
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
-    return pd.DataFrame(columns, index)
+        raise SpecificationError("t_test_pairwise is not offered. Use pairwise().")

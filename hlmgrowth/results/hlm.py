@@ -2,49 +2,57 @@
 
 import copy
 import pickle
-from functools import cached_property
 from math import log
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from statsmodels.iolib.openfile import get_file_obj
 
-from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.packed import pack
+from hlmgrowth.engine.gaussian.dense import covariance
 from hlmgrowth.engine.gaussian.solution import Solution
-from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.newdata import fitted_rows, read_new_rows, read_random_columns
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.limits import MAX_IMPLIED_ROWS
+from hlmgrowth.formula.newdata import fitted_rows, read_new_rows, read_one_subject
 from hlmgrowth.formula.sample import Dropped
-from hlmgrowth.growth.coefficients import fitted_values
-from hlmgrowth.growth.prediction import Forecast, implied_covariance
-from hlmgrowth.inference.methods import DDF_METHODS
-from hlmgrowth.report.fit_summary import FitValues, summarize
+from hlmgrowth.growth.prediction import Forecast
+from hlmgrowth.inference.methods import Choices, make_inference
+from hlmgrowth.report.fit_summary import summarize
 from hlmgrowth.report.summary import Summary
-from hlmgrowth.results import describe
+from hlmgrowth.results.diagnostics import Diagnostics
 from hlmgrowth.results.fixed_effects import FixedEffects
-from hlmgrowth.results.growth import Growth
+from hlmgrowth.results.levels import Level, LevelResults
+from hlmgrowth.results.margins import Margins
 from hlmgrowth.results.prediction import Prediction
-from hlmgrowth.storage.fits import dump_fit
+from hlmgrowth.results.summarizing import fit_values
+from hlmgrowth.results.variances import Variances
+from hlmgrowth.storage.fits import dump_results
 
 
-class HLMResults(Growth, FixedEffects):
+class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
     """A fitted hierarchical linear model, as `HLM.fit` returns it.
 
     Each table is worked out when it is first asked for, and is the caller's own copy.
     """
 
-    def __init__(self, model: Any, solution: Solution, ddf: str) -> None:
-        self.model = model
-        self.ddf_method, self.cov_type = ddf, "model"
-        self._design, self._solution = model._design, solution
-        self._inference = DDF_METHODS[ddf](solution)
+    def __init__(self, model: Any, solution: Solution, choices: Choices) -> None:
+        self.model, self._design, self._solution, self._choices = (
+            model,
+            model._design,
+            solution,
+            choices,
+        )
+        self._inference = make_inference(self._design, solution, choices)
 
     @property
-    def sigma2(self) -> float:
-        """The level-1 variance."""
-        return self._solution.fit.sigma2
+    def ddf_method(self) -> str:
+        """How the degrees of freedom are found; `"clusters"` is their number less one."""
+        return self._choices.ddf
 
-    scale = sigma2
+    @property
+    def cov_type(self) -> str:
+        """How the standard errors are found."""
+        return self._choices.cov_type
 
     @property
     def llf(self) -> float:
@@ -59,22 +67,27 @@ class HLMResults(Growth, FixedEffects):
     @property
     def aic(self) -> float:
         """The deviance plus twice the number of fixed and variance parameters."""
-        return self.deviance + 2 * self._solution.fit.n_parameters
+        return self.deviance + 2 * self._solution.n_parameters
 
     @property
     def bic(self) -> float:
         """The deviance plus log(`nobs`) times that number."""
-        return self.deviance + log(self.nobs) * self._solution.fit.n_parameters
+        return self.deviance + log(self.nobs) * self._solution.n_parameters
 
     @property
     def nobs(self) -> int:
         """The rows used."""
-        return self._solution.reduction.nobs
+        return self._solution.problem.reduction.nobs
 
     @property
-    def n_groups(self) -> int:
-        """The groups used."""
-        return len(self._design.ids)
+    def df_model(self) -> int:
+        """The fixed effects, not counting an intercept."""
+        return sum(name != "Intercept" for name in self._design.fixed_names)
+
+    @property
+    def df_resid(self) -> int:
+        """The rows less the fixed effects. Tests use `ddf`, not this."""
+        return self.nobs - len(self._design.fixed_names)
 
     @property
     def dropped(self) -> Dropped:
@@ -111,25 +124,25 @@ class HLMResults(Growth, FixedEffects):
         """The log-likelihood at the start and after each iteration."""
         return pd.Series(self._solution.fit.history, name="llf", copy=True).rename_axis("iteration")
 
-    @property
-    def packed_params(self) -> pd.Series:
-        """The fixed effects, T's lower triangle by columns, and σ²: what `model.loglike` takes."""
-        return pd.Series(pack(self._solution.fit), describe.packed_names(self._design))
-
-    @cached_property
-    def _fitted(self) -> Floats:
-        return fitted_values(self._design, self._solution)
+    def level(self, name: str) -> LevelResults:
+        """T, reliabilities, tests and coefficients for the groups of one column of `groups`."""
+        return LevelResults(self._design, self._solution, self._level_number(name))
 
     @property
-    def fittedvalues(self) -> pd.Series:
-        """Each row used, on its group's empirical Bayes curve."""
-        return pd.Series(self._fitted, self._design.observations.index.copy(), copy=True)
+    def school_share(self) -> pd.Series:
+        """For each random coefficient, the share of its variance that lies at the third level.
 
-    @property
-    def resid(self) -> pd.Series:
-        """The outcome less `fittedvalues`."""
-        held = self._design.observations
-        return pd.Series(held.rows.y - self._fitted, held.index.copy())
+        It is NaN for a coefficient that does not vary at all, and empty with two levels.
+        """
+        if len(self._design.levels) < 2:
+            return pd.Series([], dtype=float)
+        within = pd.Series(self._variances, self._by_coefficient)
+        between = self.level(self._design.levels[1]).variance_tests()["variance"]
+        if self._design.arm is not None:
+            between = pd.concat(dict.fromkeys(self._arms or (), between), names=within.index.names)
+        index = within.index.union(between.index, sort=False)
+        within, between = (x.reindex(index, fill_value=0.0) for x in (within, between))
+        return (between / (within + between)).rename(None)
 
     def predict(
         self, exog: Any = None, *, level: str | None = None, history: Any = None
@@ -147,77 +160,75 @@ class HLMResults(Growth, FixedEffects):
         exog : table, optional
             The rows to predict. By default those of `history`, or else those fitted.
         level : str, optional
-            `"population"` for the curve that the level-2 equations predict. By default, or with
-            the grouping column's name, each subject's own empirical Bayes curve.
+            The column of `groups` whose own curves are wanted, by default the innermost, or
+            `"population"` for the curve that the fixed effects predict.
         history : table, optional
             Observed rows of new subjects. They inform those subjects' curves, without a refit.
         """
-        design = self._design
-        if level is not None and (
-            not isinstance(level, str) or level not in ("population", design.groups)
-        ):
-            raise SpecificationError(
-                f"level={level!r} is not in this model. Use {design.groups!r} or 'population'."
-            )
-        population = level == "population"
+        design, population = self._design, isinstance(level, str) and level == "population"
+        number = None if population else self._level_number(level, "population")
         if exog is None and history is None:
             rows = fitted_rows(design)
         else:
-            rows = read_new_rows(design, history if exog is None else exog, history, population)
-        return Prediction(Forecast(self._solution, rows, population), self._inference)
+            rows = read_new_rows(design, history if exog is None else exog, history, number)
+        return Prediction(Forecast(design, self._solution, rows, number), self._inference)
 
     def implied_cov(self, rows: Any) -> pd.DataFrame:
         """The model's covariance of one subject's observations at these rows."""
-        index, columns = read_random_columns(self._design, rows)
-        return pd.DataFrame(implied_covariance(self._solution, columns), index, index)
+        index, columns, spread = read_one_subject(self._design, rows)
+        if len(index) > MAX_IMPLIED_ROWS:
+            raise DataError(
+                f"rows has {len(index)} rows, and the limit is {MAX_IMPLIED_ROWS}. Give fewer."
+            )
+        units = [np.zeros(len(index), np.intp)] * len(self._design.levels)
+        matrix = covariance(self._solution, columns, spread.arms, units, spread.errors)
+        if np.isnan(matrix).any():
+            raise DataError(
+                "No fitted subject has rows at one of these lags or pairs of occasions, so their "
+                "correlation is not known. Leave those rows out."
+            )
+        return pd.DataFrame(matrix, index, index)
 
-    def summary(self, *, title: str | None = None, alpha: float = 0.05) -> Summary:
-        """The equations, estimates, tests and fit statistics, as text, HTML or LaTeX."""
-        design, fit = self._design, self._solution.fit
-        criteria = {"Log-likelihood": self.llf, "Deviance": self.deviance}
-        values = FitValues(
-            outcome=design.outcome_name,
-            groups=design.groups,
-            coefficients=describe.level1_coefficients(design),
-            sizes=pd.Series(self._solution.reduction.sizes),
-            dropped_rows=design.dropped.rows,
-            dropped_groups=design.dropped.groups,
-            missing=design.dropped.by_column,
-            reml=fit.reml,
-            method=fit.method,
-            n_iter=self.n_iter,
-            shortfall=describe.shortfall(fit),
-            criteria=criteria | {"AIC": self.aic, "BIC": self.bic},
-            inference=self._inference.label,
-            alpha=alpha,
-            fixed=self._table(alpha),
-            variances=self.variance_tests().assign(reliability=self.reliability),
-            correlations=self.tau_corr,
-            sigma2=fit.sigma2,
-            rank=fit.rank,
-            zero_sigma2=fit.zero_sigma2,
-        )
-        return summarize(values, title)
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: list[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Summary:
+        """The equations, estimates, tests and fit statistics, as text, HTML or LaTeX.
+
+        `yname` and `xname` are labels to show for the outcome and the fixed effects.
+        """
+        names = self._design.fixed_names
+        if xname is not None and (not pd.api.types.is_list_like(xname) or len(xname) != len(names)):
+            raise SpecificationError(
+                f"xname must list a label for each of the {len(names)} fixed effects."
+            )
+        labels = dict(zip(names, map(str, names if xname is None else xname), strict=True))
+        return summarize(fit_values(self, alpha), title, yname, labels)
+
+    def _without_rows(self) -> "HLMResults":
+        light = HLMResults(self.model._without_rows(), self._solution.without_rows(), self._choices)
+        light._inference.keep(self._inference.root, self._inference.coefficient_df)
+        return light
 
     def remove_data(self) -> None:
-        """Discard the rows. Tables by group, tests, the summary and forecasts still work."""
-        self.model = self.model._without_rows()
-        self._design = self.model._design
-        self.__dict__.pop("_fitted", None)
+        """Discard the rows. Tables by group, tests and the summary still work."""
+        self.__dict__ = self._without_rows().__dict__
 
     def save(self, fname: Any, remove_data: bool = False) -> None:
         """Write the results to a path or a binary file, for `HLMResults.load`.
 
         With `remove_data` the rows are left out of the file, and stay in this object.
         """
-        model = self.model._without_rows() if remove_data else self.model
         # Pickled first, so that a failure leaves an existing file as it was.
-        content = pickle.dumps(HLMResults(model, self._solution, self.ddf_method), protocol=4)
+        content = pickle.dumps(self._without_rows() if remove_data else self, protocol=4)
         with get_file_obj(fname, "wb") as file:
             file.write(content)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.model._pickled({"fit": dump_fit(self._solution.fit), "ddf": self.ddf_method})
+        return self.model._pickled(dump_results(self._inference, self._choices))
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", NOT CONVERGED"

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.errors import DataWarning, warn
+from hlmgrowth.formula.table import listing
 from hlmgrowth.growth.prediction import Forecast, Uncertainty
 from hlmgrowth.inference import wald
 from hlmgrowth.inference.base import Inference
@@ -29,7 +31,14 @@ class Prediction:
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
-        return self._forecast.uncertainty(self._inference)
+        uncertainty = self._forecast.uncertainty(self._inference)
+        if unknown := int(np.isnan(uncertainty.se).any(axis=0).sum()):
+            warn(
+                f"{unknown} rows lack {listing(self._forecast.rows.spread.lacking)}, on which their "
+                "variance depends, so the intervals that need it are NaN. Add it to exog.",
+                DataWarning,
+            )
+        return uncertainty
 
     @property
     def predicted_mean(self) -> pd.Series:

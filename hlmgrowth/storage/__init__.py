@@ -1,7 +1,6 @@
 """Models and fits as plain state: dicts, lists, builtins and NumPy arrays.
 
-The keys written here are the saved format. Each is spelt out, so that renaming an attribute
-cannot change a file.
+The keys written here are the saved format. If an attribute is renamed, its key must stay.
 """
 
 from typing import Any

@@ -1,56 +1,78 @@
 """A design as plain state."""
 
-import importlib
-import pickle
-from types import ModuleType
+from dataclasses import asdict
+from typing import Any
 
-from hlmgrowth.engine.gaussian.rows import Layout, Rows
+from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows
+from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
-from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.coding import Coding, Column
 from hlmgrowth.formula.design import Design, Observations
-from hlmgrowth.formula.expressions import Expression
-from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.error_design import ErrorDesign
 from hlmgrowth.formula.sample import Dropped
-from hlmgrowth.formula.variables import Variable
 from hlmgrowth.storage import State
+from hlmgrowth.storage.codings import (
+    dump_coding,
+    dump_factor,
+    dump_variables,
+    load_coding,
+    load_factor,
+    load_variables,
+)
 from hlmgrowth.storage.labels import dump_index, load_index
+from hlmgrowth.structures import STRUCTURES
+from hlmgrowth.structures.error_structure import ErrorStructure
 
 
 def dump_design(design: Design) -> State:
-    layout, dropped = design.layout, design.dropped
+    layout, hierarchy, dropped = design.layout, design.hierarchy, design.dropped
     return {
         "formula": design.formula,
-        "outcome": _dump_factor(design.outcome),
-        "level1": _dump_coding(design.level1),
+        "outcome": dump_factor(design.outcome),
+        "codings": [dump_coding(x) for x in (design.level1, design.level2, design.level3)],
         "n_level1": design.n_level1,
-        "level2": _dump_coding(design.level2),
-        "means": {name: _dump_factor(factor) for name, factor in design.means.items()},
-        "layout": {"random": layout.random, "column": layout.column, "value": layout.value},
+        "products": design.products,
+        "means": {name: dump_factor(factor) for name, factor in design.means.items()},
+        "layout": {"levels": layout.levels, "column": layout.column, "value": layout.value},
+        "homes": design.homes,
+        "diagonal": hierarchy.diagonal,
+        "arms": design.arm and {"factor": dump_factor(design.arm), "codes": hierarchy.arms},
+        "errors": design.errors and _dump_errors(design.errors),
         "ids": dump_index(design.ids),
-        "group_variables": _dump_variables(design.group_variables),
+        "group_variables": dump_variables(design.group_variables),
+        "categories": dump_variables(design.categories),
         "level2_values": design.level2_values,
-        "dropped": {"rows": dropped.rows, "groups": dropped.groups, "columns": dropped.by_column},
-        "rows": None if design.held is None else _dump_rows(design.held),
+        "dropped": {"rows": dropped.rows, "groups": dropped.groups, "by_column": dropped.by_column},
+        "rows": design.held and _dump_rows(design.held),
     }
 
 
 def load_design(state: State) -> Design:
-    level1, ids = _load_coding(state["level1"]), load_index(state["ids"])
-    layout, dropped = state["layout"], state["dropped"]
+    (level1, level2, level3), ids = map(load_coding, state["codings"]), load_index(state["ids"])
+    arms = state["arms"]
+    arm = arms and load_factor(arms["factor"])
+    schools = None if ids.nlevels == 1 else Grouping(ids.codes[0].astype(int), len(ids.levels[0]))
     return Design(
         formula=state["formula"],
-        outcome=_load_factor(state["outcome"]),
+        outcome=load_factor(state["outcome"]),
         level1=level1,
         n_level1=state["n_level1"],
-        level2=_load_coding(state["level2"]),
-        means={name: _load_factor(factor) for name, factor in state["means"].items()},
-        layout=Layout(len(level1.columns), layout["random"], layout["column"], layout["value"]),
+        level2=level2,
+        level3=level3,
+        products=state["products"],
+        means={name: load_factor(factor) for name, factor in state["means"].items()},
+        layout=Layout(len(level1.columns), **state["layout"]),
+        homes=state["homes"],
+        hierarchy=Hierarchy(
+            state["diagonal"], arms and arms["codes"], arm.width if arm else 1, schools
+        ),
+        arm=arm,
+        errors=state["errors"] and _load_errors(state["errors"]),
         ids=ids,
-        group_variables=_load_variables(state["group_variables"]),
+        group_variables=load_variables(state["group_variables"]),
+        categories=load_variables(state["categories"]),
         level2_values=state["level2_values"],
-        dropped=Dropped(dropped["rows"], dropped["groups"], dropped["columns"]),
-        held=None if state["rows"] is None else _load_rows(state["rows"], len(ids)),
+        dropped=Dropped(**state["dropped"]),
+        held=state["rows"] and _load_rows(state["rows"], len(ids)),
     )
 
 
@@ -60,80 +82,52 @@ def _dump_rows(held: Observations) -> State:
         "columns": held.rows.columns,
         "groups": held.rows.grouping.codes,
         "index": dump_index(held.index),
-        "variables": _dump_variables(held.variables),
+        "variables": dump_variables(held.variables),
+        "errors": held.errors and held.errors._asdict(),
     }
 
 
 def _load_rows(state: State, n_groups: int) -> Observations:
-    rows = Rows(state["y"], state["columns"], Grouping(state["groups"], n_groups))
-    return Observations(rows, load_index(state["index"]), _load_variables(state["variables"]))
-
-
-def _dump_variables(variables: dict[str, Variable]) -> State:
-    return {
-        name: {
-            "kind": v.kind,
-            "values": v.values,
-            "missing": v.missing,
-            "categories": None if v.categories is None else dump_index(v.categories),
-            "ordered": v.ordered,
-        }
-        for name, v in variables.items()
-    }
-
-
-def _load_variables(state: State) -> dict[str, Variable]:
-    variables = {}
-    for name, v in state.items():
-        categories = None if v["categories"] is None else load_index(v["categories"])
-        variables[name] = Variable(
-            name, v["kind"], v["values"], v["missing"], categories, v["ordered"]
-        )
-    return variables
-
-
-def _dump_coding(coding: Coding) -> State:
-    return {
-        "factors": {source: _dump_factor(factor) for source, factor in coding.factors.items()},
-        "columns": [{"name": c.name, "term": c.term, "parts": c.parts} for c in coding.columns],
-    }
-
-
-def _load_coding(state: State) -> Coding:
-    return Coding(
-        {source: _load_factor(factor) for source, factor in state["factors"].items()},
-        [Column(c["name"], c["term"], c["parts"]) for c in state["columns"]],
+    return Observations(
+        Rows(state["y"], state["columns"], Grouping(state["groups"], n_groups)),
+        load_index(state["index"]),
+        load_variables(state["variables"]),
+        state["errors"] and ErrorRows(**state["errors"]),
     )
 
 
-def _dump_factor(factor: Factor) -> State:
-    expression, modules, constants = factor.expression, {}, {}
-    for name, value in expression.constants.items():
-        if isinstance(value, ModuleType):
-            modules[name] = value.__name__
-            continue
-        try:
-            pickle.dumps(value)
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise SpecificationError(
-                f"Cannot save {name!r}, which the term {expression.source} uses ({error}). Define "
-                "it with def at the top level of a module, or make the term a column of the data."
-            ) from None
-        constants[name] = value
+def _dump_structure(given: Any) -> Any:
+    """As the call that made it, which is public."""
+    return (
+        given if isinstance(given, str | None) else {"name": type(given).__name__, **asdict(given)}
+    )
+
+
+def _load_structure(state: Any) -> Any:
+    if isinstance(state, str | None):
+        return state
+    return STRUCTURES[state["name"]](**{key: x for key, x in state.items() if key != "name"})
+
+
+def _dump_errors(errors: ErrorDesign) -> State:
+    structure = errors.structure
     return {
-        "source": expression.source,
-        "columns": expression.columns,
-        "modules": modules,
-        "constants": constants,
-        "memory": expression.memory,
-        "levels": factor.levels,
-        "width": factor.width,
-        "rowwise": factor.rowwise,
+        "correlation": _dump_structure(structure.correlation),
+        "variance": _dump_structure(structure.variance),
+        "learnt": {
+            key: getattr(structure, key) for key in ("grid", "names", "centre", "basis", "unit")
+        },
+        "coordinates": list(map(dump_factor, errors.coordinates)),
+        "predictors": dump_coding(errors.predictors),
+        "column": errors.column and dump_factor(errors.column),
     }
 
 
-def _load_factor(state: State) -> Factor:
-    modules = {name: importlib.import_module(path) for name, path in state["modules"].items()}
-    constants = {**state["constants"], **modules}
-    expression = Expression(state["source"], state["columns"], constants, state["memory"])
-    return Factor(expression, state["levels"], state["width"], state["rowwise"])
+def _load_errors(state: State) -> ErrorDesign:
+    given = {key: _load_structure(state[key]) for key in ("correlation", "variance")}
+    return ErrorDesign(
+        ErrorStructure(**given, **state["learnt"]),
+        list(map(load_factor, state["coordinates"])),
+        load_coding(state["predictors"]),
+        state["column"] and load_factor(state["column"]),
+    )

@@ -1,54 +1,54 @@
 """The reduced data and the estimates as plain state."""
 
 from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.gaussian.solution import Information, Solution
 from hlmgrowth.formula.design import Design
+from hlmgrowth.inference.base import Inference
+from hlmgrowth.inference.methods import Choices
+from hlmgrowth.inference.sandwich import Clusters
 from hlmgrowth.storage import State
+
+_REDUCTION = ("scale", "z", "projected", "remainder", "sizes")
+_INFORMATION = ("score", "expected", "observed", "fixed_slopes")
+_FIT = ("params", "cov_root", "factors", "alpha", "flat", "sigma2", "llf", "reml", "method")
+_SEARCH = ("converged", "gain", "zero_sigma2", "history")
+
+
+def _dump(source: object, keys: tuple[str, ...]) -> State:
+    return {key: getattr(source, key) for key in keys}
 
 
 def dump_reduction(reduction: Reduction) -> State:
-    return {
-        "scale": reduction.scale,
-        "z": reduction.z,
-        "projected": reduction.projected,
-        "remainder": reduction.remainder,
-        "sizes": reduction.sizes,
-    }
+    return _dump(reduction, _REDUCTION)
 
 
 def load_reduction(state: State, design: Design) -> Reduction:
-    arrays = (state[key] for key in ("scale", "z", "projected", "remainder", "sizes"))
-    return Reduction(design.layout, design.level2_values, *arrays)
+    return Reduction(design.layout, design.level2_values, **state)
 
 
-def dump_fit(fit: Fit) -> State:
-    return {
-        "params": fit.params,
-        "cov_root": fit.cov_root,
-        "factor": fit.factor,
-        "sigma2": fit.sigma2,
-        "llf": fit.llf,
-        "reml": fit.reml,
-        "method": fit.method,
-        "converged": fit.converged,
-        "gain": fit.gain,
-        "zero_sigma2": fit.zero_sigma2,
-        "history": fit.history,
+def dump_results(inference: Inference, choices: Choices) -> State:
+    """What can only be computed from the rows is saved if they are not."""
+    solution, clusters = inference.solution, choices.clusters
+    state = {
+        "fit": _dump(solution.fit, _FIT + _SEARCH),
+        "ddf": choices.ddf,
+        "cov_type": choices.cov_type,
+        "clusters": None if clusters is None else {"name": clusters.name, "codes": clusters.codes},
     }
+    if inference.design.held is None:
+        state["inference"] = {"root": inference.root, "coefficient_df": inference.coefficient_df}
+    if solution.kept is not None:
+        state["whitened"] = dump_reduction(solution.kept[0])
+        state["information"] = _dump(solution.kept[1], _INFORMATION)
+    return state
 
 
-def load_fit(state: State, reduction: Reduction) -> Fit:
-    return Fit(
-        params=state["params"],
-        cov_root=state["cov_root"],
-        basis=reduction.basis,
-        factor=state["factor"],
-        sigma2=state["sigma2"],
-        llf=state["llf"],
-        reml=state["reml"],
-        method=state["method"],
-        converged=state["converged"],
-        gain=state["gain"],
-        zero_sigma2=state["zero_sigma2"],
-        history=state["history"],
-    )
+def load_results(state: State, design: Design, problem: Problem) -> tuple[Solution, Choices]:
+    kept = None
+    if "whitened" in state:
+        kept = load_reduction(state["whitened"], design), Information(**state["information"])
+    clusters = state["clusters"] and Clusters(**state["clusters"])
+    solution = Solution(problem, Fit(space=problem.space, **state["fit"]), kept)
+    return solution, Choices(state["ddf"], state["cov_type"], clusters)

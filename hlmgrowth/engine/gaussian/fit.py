@@ -1,18 +1,20 @@
-"""Fit a problem, and hand back the estimates in the data's units."""
+"""Fit a problem, and hand back the estimates."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from hlmgrowth.engine.arrays import EPS, Floats
+from hlmgrowth.engine.arrays import EPS, Bools, Floats
 from hlmgrowth.engine.gaussian import em, fisher
-from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate
-from hlmgrowth.engine.gaussian.likelihood import evaluate, standardizer
+from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.likelihood import Likelihood, standardizer
 from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.scoring import metric
+from hlmgrowth.engine.gaussian.scoring import standard_basis
 from hlmgrowth.engine.gaussian.search import DEFAULT_TOL, Search
-from hlmgrowth.engine.symmetric import compose, congruence, smat
+from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.symmetric import compose
 
 METHODS = {"fisher": fisher.MAXITER, "em": em.MAXITER}  # with their default maxiter
 # An eigenvalue of Ψ under this, in the working basis, is zero.
@@ -23,21 +25,30 @@ _FLAT = 1e-10
 
 
 class UnidentifiedError(Exception):
-    """Adding `direction` to Ψ, in the working basis, leaves the likelihood as it is."""
+    """Adding `direction` to σ²θ leaves the likelihood as it is."""
 
-    def __init__(self, direction: Floats, with_sigma2: bool, absorbed: bool) -> None:
+    def __init__(
+        self, direction: Floats, involved: Bools, with_sigma2: bool, absorbed: bool
+    ) -> None:
         self.direction = direction
+        self.involved = involved  # the elements of α that have to change
         self.with_sigma2 = with_sigma2  # provided that σ² changes too
         self.absorbed = absorbed  # because the fixed effects take up that variation
+
+
+class InvalidStartError(Exception):
+    """The likelihood is not finite there."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     params: Floats  # (P,)
     cov_root: Floats  # (P, P): cov(γ̂) = cov_root·cov_root'
-    basis: Floats  # (q, q): the reduction's working basis
-    factor: Floats  # (q, rank): Ψ = factor·factor' in that basis
-    sigma2: float
+    space: Space
+    factors: list[Floats]  # (size, rank): a root of each cone's matrix
+    alpha: Floats
+    flat: Bools  # the elements of α that are at a boundary
+    sigma2: float  # the engine's, which a level-1 structure may report on another scale
     llf: float
     reml: bool
     method: str
@@ -47,34 +58,28 @@ class Fit:
     history: Floats  # the log-likelihood at the start and after each iteration
 
     @cached_property
-    def psi(self) -> Floats:
-        return self.factor @ self.factor.T
+    def theta(self) -> Floats:
+        return self.space.from_factors(self.factors, self.alpha)
 
     @cached_property
-    def tau_root(self) -> Floats:
-        return np.sqrt(self.sigma2) * self.basis @ self.factor
+    def roots(self) -> list[Floats]:
+        """Of each block's Ψ."""
+        return [self.space.root(self.factors, block) for block in range(len(self.space.blocks))]
 
-    @cached_property
-    def tau(self) -> Floats:
-        return self.tau_root @ self.tau_root.T
+    def tau_root(self, block: int = 0) -> Floats:
+        return np.sqrt(self.sigma2) * self.space.root(self.factors, block, in_data=True)
 
-    @property
-    def rank(self) -> int:
-        return self.factor.shape[1]
+    def tau(self, block: int = 0) -> Floats:
+        return self.tau_root(block) @ self.tau_root(block).T
 
     @property
     def singular(self) -> bool:
-        return self.rank < len(self.factor) or self.zero_sigma2
-
-    @property
-    def n_parameters(self) -> int:
-        q = len(self.factor)
-        return len(self.params) + q * (q + 1) // 2 + 1
+        deficient = any(factor.shape[1] < len(factor) for factor in self.factors)
+        return deficient or self.zero_sigma2 or bool(self.flat.any())
 
 
 def fit_problem(
     problem: Problem,
-    basis: Floats,
     *,
     reml: bool,
     method: str = "fisher",
@@ -82,62 +87,70 @@ def fit_problem(
     tol: float | None = None,
     start: Floats | None = None,
 ) -> Fit:
-    """`start` is a positive semidefinite Ψ in the working basis."""
-    blocks = problem.blocks
+    """`start` is a θ in the cones."""
+    likelihood, space = problem.likelihood(reml), problem.space
     maxiter = METHODS[method] if maxiter is None else maxiter
     tol = DEFAULT_TOL if tol is None else tol
-    point = evaluate(blocks, problem.start[None], reml)
-    if not len(basis):
+    point = likelihood.evaluate(problem.start[None])
+    if not np.isfinite(point.llf[0]):
+        raise InvalidStartError
+    if not space.size:
         search = Search.starting_at(point)
         search.converged[:], search.gain[:] = True, 0.0
-        return read_fit(problem, basis, search, 0, reml, method)
+        return read_fit(problem, search, 0, reml, method)
     derivatives: Derivatives | None = None
-    _check_identified(derivatives := differentiate(blocks, point, reml), problem.start)
+    check_identified(likelihood, derivatives := likelihood.differentiate(point), problem.start)
     if start is not None:
         if method == "em":  # which can never raise the rank of Ψ
-            values, vectors = np.linalg.eigh(start)
-            start = compose(np.maximum(values, 1e-6 + 1e-12 * values[-1]), vectors)
-        point, derivatives = evaluate(blocks, start[None], reml), None
+            spectra = map(np.linalg.eigh, space.matrices(start))
+            inside = [compose(np.maximum(x, 1e-6 + 1e-12 * x[-1]), axes) for x, axes in spectra]
+            start = space.join(inside, start[space.free])
+        point, derivatives = likelihood.evaluate(start[None]), None
+        if not np.isfinite(point.llf[0]):
+            raise InvalidStartError
     if method == "em":
-        search = em.expectation_maximization(blocks, point, reml, maxiter, tol)
+        search = em.expectation_maximization(likelihood, point, maxiter, tol)
     else:
-        search = fisher.fisher_scoring(blocks, point, reml, maxiter, tol, derivatives)
-    return read_fit(problem, basis, search, 0, reml, method)
+        search = fisher.fisher_scoring(likelihood, point, maxiter, tol, derivatives)
+    return read_fit(problem, search, 0, reml, method)
 
 
-def read_fit(
-    problem: Problem, basis: Floats, search: Search, replicate: int, reml: bool, method: str
-) -> Fit:
-    sigma2 = search.sigma2[replicate]
+def read_fit(problem: Problem, search: Search, replicate: int, reml: bool, method: str) -> Fit:
+    space, theta, sigma2 = problem.space, search.theta[replicate], search.sigma2[replicate]
     u = standardizer(search.root[replicate], sigma2) * np.sqrt(sigma2)
-    values, vectors = np.linalg.eigh(search.psi[replicate])
-    kept = values > _SINGULAR + 4 * EPS * values.max(initial=0)
+    factors = []
+    for values, vectors in map(np.linalg.eigh, space.matrices(theta)):
+        kept = values > _SINGULAR + 4 * EPS * values.max()
+        factors.append(vectors[:, kept] * np.sqrt(values[kept]))
+    no_df = problem.conditioned.within_df <= 0 and problem.sigma2 is None
     return Fit(
         params=problem.params(-u[:-1, -1]),
-        cov_root=problem.transform[:-1, :-1] @ u[:-1, :-1],
-        basis=basis,
-        factor=vectors[:, kept] * np.sqrt(values[kept]),
+        cov_root=problem.conditioned.transform[:-1, :-1] @ u[:-1, :-1],
+        space=space,
+        factors=factors,
+        alpha=theta[space.free],
+        flat=np.zeros(space.n_free, bool) if search.flat is None else search.flat[0],
         sigma2=float(sigma2),
         llf=float(search.llf[replicate]),
         reml=reml,
         method=method,
         converged=bool(search.converged[replicate]),
         gain=float(search.gain[replicate]),
-        zero_sigma2=bool(problem.within_df <= 0 and values.sum() > _NO_RESIDUAL),
+        zero_sigma2=bool(no_df and space.trace(theta) > _NO_RESIDUAL),
         history=np.array(search.history[replicate]),
     )
 
 
-def _check_identified(derivatives: Derivatives, psi: Floats) -> None:
-    """V is linear in T and σ², so the information is singular everywhere or nowhere."""
-    back = congruence(np.linalg.inv(metric(derivatives)[0]).T)
-    n = len(back)
-    scale = np.zeros((n + 1, n + 1))
-    scale[:n, :n] = back / np.sqrt(np.trace(back.T @ derivatives.traces[0, 0] @ back))
-    scale[n, n] = 1 / np.sqrt(derivatives.dof[0])
+def check_identified(likelihood: Likelihood, derivatives: Derivatives, theta: Floats) -> None:
+    """V is linear in T and σ², so their information is singular everywhere or nowhere.
+
+    For α that holds at all but special values, which the starting values avoid.
+    """
+    space, n = likelihood.space, len(theta)
+    back = standard_basis(space, derivatives, np.zeros(space.n_free))[0][0]
+    scale = block_diag(back, 1 / np.sqrt(derivatives.dof[0]))[:, : n + (likelihood.sigma2 is None)]
     for reml in (False, True):
         values, vectors = np.linalg.eigh(scale.T @ derivatives.expected(reml)[0] @ scale)
         if values[0] < _FLAT:
-            null = scale @ vectors[:, 0]
-            with_sigma2 = abs(vectors[n, 0]) > 1e-4
-            raise UnidentifiedError(smat(null[:n]) + null[n] * psi, with_sigma2, absorbed=reml)
+            null, sizes = scale @ vectors[:, 0], np.abs(np.append(vectors[:, 0], 0.0)) > 1e-4
+            raise UnidentifiedError(null[:n] + null[n] * theta, sizes[space.free], sizes[n], reml)

@@ -1,68 +1,27 @@
-"""The log-likelihood, with γ and σ² profiled out, for b replicates at once."""
+"""The log-likelihood, with γ and σ² profiled out, as the fitters see it.
 
-from collections.abc import Iterator
+V stands for the covariance of all rows in units of σ². Everything follows from log|V| and
+[X y]'V⁻¹[X y], so a subclass supplies those two and their derivatives. Arrays have a leading axis
+of b replicates.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks
+from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.space import Space
 from hlmgrowth.engine.triangles import cholesky
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
-    """Reduced data in the working bases. A replicate axis of length one serves all replicates."""
-
-    z: Floats  # (q, q, m)
-    columns: Floats  # (b, q, P + 1, m): Qᵢ'[Xᵢ yᵢ]
-    within: Floats  # (b, P + 1, P + 1): cross-products of the remainder, weighted already
-    nobs: Floats  # (b,), weighted already
-    log_jacobian: float  # log|X'V⁻¹X| in the data's units less that in the working basis
-    weights: Floats | None = None  # (b, m): how many times each group counts
-    ceiling: float = np.inf  # past this trace of Ψ, σ² is heading for zero and the search ends
-
-    @property
-    def n_fixed(self) -> int:
-        return self.columns.shape[2] - 1
-
-    @property
-    def n_groups(self) -> Floats:
-        if self.weights is None:
-            return np.array([float(self.z.shape[-1])])
-        return self.weights.sum(axis=-1)
-
-    def dof(self, reml: bool) -> Floats:
-        return self.nobs - self.n_fixed * reml
-
-    def runaway(self, psi: Floats, margin: float = 1.0) -> Bools:
-        return np.einsum("bii->b", psi) > margin * self.ceiling
-
-    def take(self, replicates: Ints) -> "Blocks":
-        def pick(a: Floats) -> Floats:
-            return a if len(a) in (1, len(replicates)) else a[replicates]
-
-        weights = None if self.weights is None else pick(self.weights)
-        shared = (pick(self.columns), pick(self.within), pick(self.nobs))
-        return Blocks(self.z, *shared, self.log_jacobian, weights, self.ceiling)
-
-    def parts(self, b: int) -> Iterator[slice]:
-        q, _, m = self.z.shape
-        return chunks(m, b * q * max(self.n_fixed + 1, q))
-
-    def weigh(self, values: Floats, part: slice) -> Floats:
-        """Values (b, ..., groups) times their groups' weights."""
-        if self.weights is None:
-            return values
-        return values * self.weights[(slice(None), *[None] * (values.ndim - 2), part)]
-
-
-@dataclass(frozen=True, eq=False)
 class Point:
-    """The likelihood at Ψ. V stands for ZΨZ' + I, the covariance in units of σ²."""
-
-    psi: Floats  # (b, q, q)
-    whitener: Floats  # (b, q, q, m): Jᵢ with Jᵢ'Jᵢ = (RᵢΨRᵢ' + I)⁻¹
+    theta: Floats  # (b, n)
+    state: Any  # the factorizations that the derivatives reuse
     root: Floats  # (b, P + 1, P + 1): the lower Cholesky factor of [X y]'V⁻¹[X y]
     log_det: Floats  # (b,): log|V|, plus log|X'V⁻¹X| under REML
     sigma2: Floats  # (b,)
@@ -72,31 +31,92 @@ class Point:
         return self if kept.all() else Point(*(field[kept] for field in vars(self).values()))
 
 
-def whitener(z: Floats, psi: Floats) -> Floats:
-    covariance = stacks.product(stacks.times(z, psi), stacks.transpose(z))
-    stacks.diagonal(covariance)[...] += 1
-    return stacks.inverse_root(covariance)
+class Moments(NamedTuple):
+    """What an EM step needs of one block's groups, where E(vv' | y)/σ² = I + Λ'GΛ for u = Λv."""
+
+    count: float
+    g: Floats  # (q, q): ΣG
+    zz: Floats  # (q, q): ΣZ'Z
+    products: Floats  # (q², q²): Σ vec(Z'Z)vec(G)'
+
+    @classmethod
+    def of(cls, zz: Floats, g: Floats, weights: Floats) -> "Moments":
+        q, _, m = zz.shape
+        products = (zz * weights).reshape(q * q, m) @ g.reshape(q * q, m).T
+        return cls(float(weights.sum()), g @ weights, zz @ weights, products)
+
+    @classmethod
+    def total(cls, parts: list["Moments"]) -> "Moments":
+        return cls(*map(sum, zip(*parts, strict=True)))
 
 
-def evaluate(blocks: Blocks, psi: Floats, reml: bool) -> Point:
-    b = len(psi)
-    whiteners = np.empty((b, *blocks.z.shape))
-    gram = np.zeros((b, 1, 1)) + blocks.within
-    log_det = np.zeros(b)
-    for part in blocks.parts(b):
-        whiteners[..., part] = j = whitener(blocks.z[..., part], psi)
-        white = stacks.product(j, blocks.columns[..., part])
-        gram += (blocks.weigh(white, part) @ white.swapaxes(-1, -2)).sum(axis=1)
-        log_det -= 2 * blocks.weigh(np.log(stacks.diagonal(j).prod(axis=1)), part).sum(axis=1)
-    root = cholesky(gram)
-    pivots = np.diagonal(root, axis1=1, axis2=2)
-    if reml:
-        log_det += 2 * np.log(pivots[:, :-1]).sum(axis=1) + blocks.log_jacobian
-    dof = blocks.dof(reml)
-    sigma2 = pivots[:, -1] ** 2 / dof
-    llf = -(dof * (np.log(2 * np.pi * sigma2) + 1) + log_det) / 2
-    llf[blocks.runaway(psi, margin=100)] = np.nan  # rounding would be all that is left
-    return Point(psi, whiteners, root, log_det, sigma2, llf)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Likelihood(ABC):
+    space: Space
+    reml: bool
+    within: Floats  # (b, P + 1, P + 1): weighted cross-products of rows that θ does not touch
+    nobs: Floats  # (b,), weighted; here and above, one replicate may stand for all
+    log_jacobian: float  # log|X'V⁻¹X| in the data's units less that in the working basis
+    sigma2: float | None = None  # if it is not estimated
+    ceiling: float = np.inf  # past this trace of Ψ, σ² is heading for zero and the search ends
+
+    @property
+    def n_fixed(self) -> int:
+        return self.within.shape[-1] - 1
+
+    @property
+    def dof(self) -> Floats:
+        return self.nobs - self.n_fixed * self.reml
+
+    @property
+    def large(self) -> bool:
+        """Whether a pass over the groups costs enough to be worth saving."""
+        return False
+
+    def runaway(self, theta: Floats, margin: float = 1.0) -> Bools:
+        return self.space.trace(theta) > margin * self.ceiling
+
+    def take(self, replicates: Ints) -> Self:
+        return self
+
+    @abstractmethod
+    def _factorize(self, theta: Floats) -> tuple[Floats, Floats, Any]:
+        """[X y]'V⁻¹[X y] without `within`, log|V|, and the state."""
+
+    @abstractmethod
+    def _differentiate(self, point: Point, standardize: Floats, rough: bool) -> Derivatives:
+        """In the full coordinates of `space`."""
+
+    @abstractmethod
+    def moments(self, point: Point, standardize: Floats, level: int) -> dict[int, Moments]:
+        """For each block of a level, with one replicate."""
+
+    def evaluate(self, theta: Floats) -> Point:
+        gram, log_det, state = self._factorize(theta)
+        root = cholesky(gram + self.within)
+        pivots = np.diagonal(root, axis1=1, axis2=2)
+        if self.reml:
+            log_det = log_det + 2 * np.log(pivots[:, :-1]).sum(axis=1) + self.log_jacobian
+        squares = pivots[:, -1] ** 2
+        sigma2 = squares / self.dof if self.sigma2 is None else np.full_like(squares, self.sigma2)
+        llf = self.value(log_det, squares, sigma2)
+        llf[self.runaway(theta, margin=100)] = np.nan  # rounding would be all that is left
+        return Point(theta, state, root, log_det, sigma2, llf)
+
+    def value(self, log_det: Floats, squares: Floats, sigma2: Floats) -> Floats:
+        """At any σ², and at any γ through `squares` = r'V⁻¹r."""
+        return -(self.dof * np.log(2 * np.pi * sigma2) + squares / sigma2 + log_det) / 2
+
+    def differentiate(
+        self, point: Point, standardize: Floats | None = None, rough: bool = False
+    ) -> Derivatives:
+        """At the profiled γ and σ², unless `standardize` says how to form the residual.
+
+        With `rough` the score is exact, and the information may be approximate or missing.
+        """
+        if standardize is None:
+            standardize = standardizer(point.root, point.sigma2)
+        return self._differentiate(point, standardize, rough).restricted(self.space.embedding)
 
 
 def standardizer(root: Floats, sigma2: Floats) -> Floats:
@@ -104,3 +124,10 @@ def standardizer(root: Floats, sigma2: Floats) -> Floats:
     u = np.linalg.inv(root.swapaxes(-1, -2))
     u[..., -1] *= (root[..., -1, -1] / np.sqrt(sigma2))[..., None]
     return u
+
+
+def whitener(z: Floats, psi: Floats) -> Floats:
+    """(..., q, q, m): Jᵢ with Jᵢ'Jᵢ = (RᵢΨRᵢ' + I)⁻¹."""
+    covariance = stacks.product(stacks.times(z, psi), stacks.transpose(z))
+    stacks.diagonal(covariance)[...] += 1
+    return stacks.inverse_root(covariance)

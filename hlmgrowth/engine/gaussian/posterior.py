@@ -1,33 +1,57 @@
-"""Each group's random effects given its data, with γ taken as known."""
+"""The random effects given the data, with γ taken as known. All is in the working bases."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, chunks
-from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.absorption import Schools, absorb_schools, inner, mix
 from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.gaussian.rows import Hierarchy
+from hlmgrowth.engine.grouping import Grouping
+
+
+class SchoolPosterior(NamedTuple):
+    mean: Floats  # (q, schools)
+    sums: Schools  # its `cross` is that of the residuals
+    solved: Floats  # (q, rows, m): ΠU for each subject
+    link: Floats  # (q, the subjects' q, m): how a subject's effects fall as the school's rise
 
 
 class Posterior(NamedTuple):
-    """In the working basis."""
-
     mean: Floats  # (q, m)
-    root: Floats  # (q, rank, m): F, where the variance is σ²FF'
+    root: Floats  # (q, rank, m): F, where the variance given the school's effects is σ²FF'
+    school: SchoolPosterior | None
 
 
-def posterior(reduction: Reduction, fit: Fit) -> Posterior:
-    """FF' = Λ(I + Λ'R'RΛ)⁻¹Λ' for Ψ = ΛΛ', which needs no inverse of Ψ or of R."""
-    q, _, m = reduction.z.shape
-    residuals = reduction.residuals(fit.params)
-    mean, root = np.empty((q, m)), np.empty((q, fit.rank, m))
-    for part in chunks(m, q * q):
-        loadings = stacks.transpose(stacks.times(reduction.z[..., part], fit.factor))
-        precision = stacks.product(loadings, stacks.transpose(loadings))
-        stacks.diagonal(precision)[...] += 1
-        g = stacks.inverse_root(precision)
-        root[..., part] = stacks.transpose(stacks.times(g, fit.factor.T))
-        white = stacks.apply(g, stacks.apply(loadings, residuals[:, part]))
-        mean[:, part] = stacks.apply(root[..., part], white)
-    return Posterior(mean, root)
+def school_sums(values: Floats, schools: Grouping) -> Floats:
+    return np.add.reduceat(values, schools.bounds[:-1], axis=-1)
+
+
+def posterior(
+    reduction: Reduction, hierarchy: Hierarchy, roots: list[Floats], params: Floats
+) -> Posterior:
+    """From whitened rows. FF' = Λ(I + Λ'Z'ZΛ)⁻¹Λ' for Ψ = ΛΛ', which needs no inverse of Ψ."""
+    z, residuals, m = reduction.columns_of(0), reduction.residuals(params), len(reduction.sizes)
+    root = np.zeros((len(z), max(factor.shape[1] for factor in roots[: hierarchy.n_arms]), m))
+    for arm, factor in enumerate(roots[: hierarchy.n_arms]):
+        members = slice(None) if hierarchy.arms is None else hierarchy.members(arm, m)
+        loadings = np.tensordot(factor.T, z[..., members], 1)
+        g, _ = stacks.ridge_root(inner(loadings, loadings))
+        root[:, : len(g), members] = stacks.transpose(stacks.times(g, factor.T))
+
+    def shrink(values: Floats) -> Floats:
+        return stacks.apply(root, stacks.apply(stacks.transpose(root), inner(z, values)))
+
+    mean = shrink(residuals)
+    if (schools := hierarchy.schools) is None:
+        return Posterior(mean, root, None)
+    u = reduction.columns_of(1)
+    link = shrink(u)
+    solved = u - mix(z, link)
+    cross = school_sums(inner(solved, residuals), schools)
+    sums, _ = absorb_schools(school_sums(inner(u, solved), schools), cross[:, None], roots[-1])
+    effects = stacks.apply(sums.root, stacks.apply(stacks.transpose(sums.root), cross))
+    mean -= stacks.apply(stacks.transpose(link), effects[:, schools.codes])
+    return Posterior(mean, root, SchoolPosterior(effects, sums, solved, link))

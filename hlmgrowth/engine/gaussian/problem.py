@@ -1,126 +1,183 @@
-"""From a reduction to a well-conditioned problem with a starting value."""
+"""All that the fitters need of one model and its data."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints, chunks
-from hlmgrowth.engine.gaussian.likelihood import Blocks, whitener
-from hlmgrowth.engine.gaussian.reduction import Reduction
-from hlmgrowth.engine.symmetric import compose, sandwich, smat, svec
-from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
+from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.absorption import Batch
+from hlmgrowth.engine.gaussian.conditioning import Conditioned, condition
+from hlmgrowth.engine.gaussian.likelihood import Likelihood
+from hlmgrowth.engine.gaussian.nested import Nested
+from hlmgrowth.engine.gaussian.plain import Plain
+from hlmgrowth.engine.gaussian.reduction import Reduction, reduce_rows
+from hlmgrowth.engine.gaussian.rows import Hierarchy, Rows
+from hlmgrowth.engine.gaussian.space import Block, Space
+from hlmgrowth.engine.gaussian.whitening import (
+    ErrorModel,
+    ErrorRows,
+    RowBatch,
+    row_batches,
+    transform_rows,
+)
 
-# A residual this short, beside the outcome, is rounding error.
-_EXACT = 1e-13
-# Past this Ψ, columns that are orthonormal for OLS are far from it for GLS.
-_LARGE_PSI = 1e3
 # With no degrees of freedom of its own, σ² can go to zero, and the likelihood may rise without end.
 _CEILING = 1e10
+_START_SHARES = {1: (1.0,), 2: (0.7, 0.3)}  # of the variation between subjects, for each level
 
 
-class CollinearError(Exception):
-    """The last of `effects` is a linear combination of the others."""
-
-    def __init__(self, effects: Ints) -> None:
-        self.effects = effects
-
-
-class ExactFitError(Exception):
-    """No level-1 variance is left."""
+class RawRows(NamedTuple):
+    rows: Rows
+    errors: ErrorRows | None
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    blocks: Blocks
-    transform: Floats  # (P + 1, P + 1): [X y]·transform are the working columns
-    start: Floats  # (q, q): a positive definite Ψ near the optimum
-    within_df: int  # the degrees of freedom that inform on σ² alone
+    reduction: Reduction  # of the rows as they are, not whitened
+    hierarchy: Hierarchy
+    errors: ErrorModel | None = None
+    raw: RawRows | None = None  # with `errors`, the likelihood needs them
+
+    @cached_property
+    def conditioned(self) -> Conditioned:
+        return condition(self.reduction)
+
+    @cached_property
+    def space(self) -> Space:
+        levels = [0] * self.hierarchy.n_arms + [1] * (self.hierarchy.schools is not None)
+        scales, diagonal = self.reduction.scales, self.hierarchy.diagonal
+        blocks = [Block(level, scales[level], diagonal[level]) for level in levels]
+        return Space(blocks, 0 if self.errors is None else len(self.errors.start))
+
+    @property
+    def sigma2(self) -> float | None:
+        """σ², if it is a constant."""
+        return None if self.errors is None else self.errors.sigma2
+
+    @property
+    def plain(self) -> bool:
+        return self.errors is None and len(self.space.blocks) == 1
+
+    @cached_property
+    def start(self) -> Floats:
+        """θ, strictly inside the cones."""
+        conditioned, space = self.conditioned, self.space
+        precision = np.linalg.inv(conditioned.psi)
+        if self.sigma2 is not None:
+            precision *= self.sigma2 / conditioned.sigma2
+        matrices = []
+        for cone in space.cones:
+            level = space.blocks[cone.block].level
+            loading = self.reduction.loading(level) @ cone.loading
+            share = _START_SHARES[len(self.hierarchy.diagonal)][level]
+            matrices.append(share * np.linalg.inv(loading.T @ precision @ loading))
+        return space.join(matrices, np.empty(0) if self.errors is None else self.errors.start)
 
     def params(self, working: Floats) -> Floats:
         """Fixed effects (..., P) in the data's units."""
-        return working @ self.transform[:-1, :-1].T - self.transform[:-1, -1]
+        transform = self.conditioned.transform
+        return working @ transform[:-1, :-1].T - transform[:-1, -1]
 
+    def likelihood(self, reml: bool) -> Likelihood:
+        if not self.plain:
+            return self.nested(reml)
+        return Plain(
+            z=self.reduction.z, columns=self.conditioned.columns[None], **self._shared(reml)
+        )
 
-def prepare(reduction: Reduction) -> Problem:
-    """Make the fixed columns orthonormal and take their fit out of y."""
-    z, layout, remainder = reduction.z, reduction.layout, reduction.remainder
-    q, _, m = z.shape
-    width = len(remainder)
-    columns = np.empty((q, width, m))
-    parts = list(chunks(m, q * width))
-    for part in parts:
-        columns[:, :-1, part] = layout.combine(reduction.level1(part), reduction.level2[:, part])
-    columns[:, -1] = reduction.projected[:, -1]
+    def nested(self, reml: bool, raw: bool = False) -> Nested:
+        """With `raw` its batches hold every row, even if they need no whitening."""
+        shared, schools = self._shared(reml), self.hierarchy.schools
+        if raw := raw or self.errors is not None:
+            shared["within"] = np.zeros_like(shared["within"])
+        return Nested(
+            batches=self._raw_batches if raw else self._reduced_batches,
+            errors=self.errors,
+            school_weights=None if schools is None else np.ones(schools.n_groups),
+            **shared,
+        )
 
-    def factor(psi: Floats | None) -> Floats:
-        pieces: Iterator[Floats] = (columns[..., part] for part in parts)
-        if psi is not None:
-            pieces = (
-                stacks.product(whitener(z[..., part], psi), columns[..., part]) for part in parts
-            )
-        return triangle(chain([remainder.T], chain.from_iterable(pieces)), width)
+    def _shared(self, reml: bool) -> dict[str, Any]:
+        conditioned = self.conditioned
+        return {
+            "space": self.space,
+            "reml": reml,
+            "within": conditioned.within[None],
+            "nobs": np.array([float(self.reduction.nobs)]),
+            "log_jacobian": -2 * float(np.log(np.diag(conditioned.transform)).sum()),
+            "sigma2": self.sigma2,
+            "ceiling": _CEILING if conditioned.within_df <= 0 and self.sigma2 is None else np.inf,
+        }
 
-    def rebase(r: Floats) -> Floats:
-        r[-1, -1] = 1.0  # y keeps its units
-        step = invert(r)
-        for part in parts:
-            columns[..., part] = stacks.times(columns[..., part], step)
-        return step
+    @cached_property
+    def _loading(self) -> Floats:
+        levels = range(len(self.hierarchy.diagonal))
+        return np.hstack([self.reduction.loading(level) for level in levels])
 
-    r = factor(None)
-    if (effects := dependent_columns(r[:-1, :-1])) is not None:
-        raise CollinearError(effects)
-    rounding, total = (_EXACT * np.linalg.norm(r[:, -1])) ** 2, r[-1, -1] ** 2
-    transform = rebase(r)
-    remainder = remainder @ transform
-    within, rank = _within_regression(remainder)
-    df = reduction.nobs - np.count_nonzero(stacks.diagonal(z)) - rank
-    if total <= rounding or (df > 0 and within <= rounding):
-        raise ExactFitError
-    sigma2 = within / df if df > 0 else total / reduction.nobs / 2
-    start = _moment_estimate(z, columns[:, -1] / np.sqrt(sigma2), reduction.sizes)
-    if np.trace(start) > _LARGE_PSI:
-        step = rebase(factor(start))
-        transform, remainder = transform @ step, remainder @ step
-    blocks = Blocks(
-        z,
-        columns[None],
-        (remainder.T @ remainder)[None],
-        np.array([float(reduction.nobs)]),
-        -2 * float(np.log(np.diag(transform)).sum()),
-        ceiling=_CEILING if df <= 0 else np.inf,
-    )
-    return Problem(blocks, transform, start, int(df))
+    @property
+    def _width(self) -> int:
+        """About how many numbers the derivatives hold for each row."""
+        alpha = self.space.n_free if self.errors is None or not self.errors.own_variances else 8
+        operators = self.space.spans[0].stop + alpha
+        return (len(self.conditioned.transform) + self._loading.shape[1]) * max(
+            operators, 1
+        ) // 4 + 1
 
+    def _batch(self, subjects: Ints, z: Floats, columns: Floats, rows: RowBatch | None) -> Batch:
+        arms, schools = self.hierarchy.arms, self.hierarchy.schools
+        return Batch(
+            subjects,
+            0 if arms is None else int(arms[subjects[0]]),
+            np.concatenate([np.tensordot(self._loading.T, z, 1), columns]),
+            rows,
+            None if schools is None else schools.codes[subjects],
+            None,
+            None,
+        )
 
-def _within_regression(remainder: Floats) -> tuple[float, int]:
-    """The residual sum of squares and the rank of the regression within groups."""
-    left, values, _ = np.linalg.svd(remainder[:, :-1])
-    rank = int((values > 1e-7).sum())
-    return float(np.square(left[:, rank:].T @ remainder[:, -1]).sum()), rank
+    @cached_property
+    def _reduced_batches(self) -> list[Batch]:
+        z, columns = (a.swapaxes(0, 1) for a in (self.reduction.z, self.conditioned.columns))
+        return [
+            self._batch(subjects, z.take(subjects, -1), columns.take(subjects, -1), None)
+            for subjects in self._runs(len(z) * self._width)
+        ]
 
+    def _runs(self, width: int) -> Iterator[Ints]:
+        for arm in range(self.hierarchy.n_arms):
+            members = self.hierarchy.members(arm, len(self.reduction.sizes))
+            yield from (members[part] for part in chunks(len(members), width))
 
-def _moment_estimate(z: Floats, residuals: Floats, sizes: Ints) -> Floats:
-    """Solve Σ w S Ψ S = Σ w (dd' - S), with S = Z'Z and d = Z'r/σ.
+    @cached_property
+    def _raw_batches(self) -> list[Batch]:
+        assert self.raw is not None
+        (rows, errors), reduction, batches = self.raw, self.reduction, []
+        layout, cells = reduction.layout, max(CACHE_CELLS // self._width, 2000)
+        for batch in row_batches(rows.grouping, self.errors, errors, cells, self.hierarchy.arms):
+            level1 = batch.gather(rows.columns)
+            fixed = level1[layout.column] * reduction.level2[:, batch.subjects][layout.value, None]
+            columns = np.concatenate([fixed, batch.gather(rows.y)[None]])
+            z = np.tensordot(reduction.basis.T, level1[layout.random], 1)
+            columns = np.tensordot(self.conditioned.transform.T, columns, 1)
+            batches.append(self._batch(batch.subjects, z, columns, batch))
+        return batches
 
-    This is the paper's first cut, the variance of the OLS coefficients less their sampling
-    variance, weighted so that it needs no group to have full rank.
-    """
-    q, _, m = z.shape
-    products, excess = np.zeros((q * q, q * q)), np.zeros((q, q))
-    for part in chunks(m, q * q):
-        r = z[..., part] / np.sqrt(1.0 + sizes[part])
-        s = stacks.product(stacks.transpose(r), r).reshape(q * q, r.shape[-1])
-        shrink = 1 / (1.0 + sizes[part])
-        d = stacks.apply(stacks.transpose(r), residuals[:, part]) * np.sqrt(shrink)
-        products += s @ s.T
-        excess += d @ d.T - (s @ shrink).reshape(q, q)
-    if not q:
-        return excess
-    system = sandwich(products.reshape(q, q, q, q))
-    values, vectors = np.linalg.eigh(smat(np.linalg.lstsq(system, svec(excess), rcond=1e-10)[0]))
-    # A negative eigenvalue shows how noisy the estimate is; start that far inside the cone.
-    return compose(np.maximum(np.abs(values), 0.05 * m / sizes.sum()), vectors)
+    def whiten(self, alpha: Floats) -> Rows:
+        """The rows with independent errors of variance σ²."""
+        assert self.raw is not None
+        rows, errors = self.raw
+        if self.errors is None or errors is None:
+            return rows
+        values = np.vstack([rows.columns, rows.y])
+        white = transform_rows(values, rows.grouping, self.errors, errors, alpha)
+        return Rows(white[-1], white[:-1], rows.grouping)
+
+    def whitened(self, alpha: Floats) -> Reduction:
+        """The reduction of those rows."""
+        own = self.reduction
+        if self.errors is None:
+            return own
+        return reduce_rows(self.whiten(alpha), own.layout, own.level2, own.scale)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import CACHE_CELLS, Bools, Floats, Ints, chunks
+from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.rows import Layout, Rows
 from hlmgrowth.engine.triangles import invert, triangle
 
@@ -49,8 +49,23 @@ class Reduction:
         )
 
     @cached_property
-    def full_rank(self) -> Bools:
-        return (stacks.diagonal(self.z) != 0).all(axis=0)
+    def scales(self) -> list[Floats]:
+        """The `scale` of each level's own random columns."""
+        q, others = len(self.layout.levels[0]), range(1, len(self.layout.levels))
+        above = (self.scale[:, self.layout.places(level)] for level in others)
+        return [self.scale[:q, :q], *(triangle([x.T], x.shape[1]) for x in above)]
+
+    def loading(self, level: int) -> Floats:
+        """(q, the level's q): its working columns as combinations of ours."""
+        if not level:
+            return np.eye(len(self.scale))[:, : len(self.layout.levels[0])]
+        return self.scale[:, self.layout.places(level)] @ invert(self.scales[level])
+
+    def columns_of(self, level: int) -> Floats:
+        """(the level's q, q, m): Qᵢ' times its working columns, a column at a time."""
+        if not level:
+            return stacks.transpose(self.z[:, : len(self.layout.levels[0])])
+        return stacks.transpose(stacks.times(self.z, self.loading(level)))
 
     def level1(self, groups: slice | Ints = slice(None)) -> Floats:
         """(q, p, groups): Qᵢ' times every level-1 column."""

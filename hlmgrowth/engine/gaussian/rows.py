@@ -1,6 +1,6 @@
 """The engine's input. The combined N × P design is never built."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,15 +15,60 @@ class Rows:
     columns: Floats  # (p, N): the level-1 columns, then any that are only random
     grouping: Grouping
 
+    def curve(self, coefficients: Floats) -> Floats:
+        """(N,): each row on the curve that its group's coefficients (p, m) give."""
+        out = np.zeros(len(self.y))
+        for column, coefficient in zip(self.columns, coefficients, strict=True):
+            out += column * coefficient.take(self.grouping.codes)
+        return out
+
+    def take(self, groups: Ints) -> tuple[Ints, "Rows"]:
+        """These groups, which may repeat, numbered afresh; and where their rows were."""
+        sizes, order = self.grouping.sizes[groups], self.grouping.order
+        codes = np.repeat(np.arange(len(groups)), sizes)
+        which = (
+            np.arange(len(codes)) + (self.grouping.bounds[groups] - np.cumsum(sizes) + sizes)[codes]
+        )
+        which = which if order is None else order[which]
+        return which, Rows(self.y[which], self.columns[:, which], Grouping(codes, len(groups)))
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    """How the subjects are arranged."""
+
+    diagonal: tuple[bool, ...] = (False,)  # whether each level's Ψ is
+    arms: Ints | None = None  # (m,): whose Ψ each subject has
+    n_arms: int = 1
+    schools: Grouping | None = None  # of the subjects, which are in its order
+
+    def take(self, subjects: Ints, schools: Grouping | None) -> "Hierarchy":
+        return replace(
+            self, arms=None if self.arms is None else self.arms[subjects], schools=schools
+        )
+
+    def members(self, arm: int, m: int) -> Ints:
+        return np.arange(m) if self.arms is None else np.flatnonzero(self.arms == arm)
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Fixed effect j multiplies level-1 column `column[j]` by level-2 value `value[j]`."""
 
     n_columns: int
-    random: Ints  # (q,): the level-1 columns whose coefficients vary
+    levels: tuple[Ints, ...]  # the level-1 columns that vary between subjects, then between schools
     column: Ints  # (P,)
     value: Ints  # (P,)
+
+    @cached_property
+    def random(self) -> Ints:
+        """(q,): the columns that vary at any level, the subjects' first."""
+        own, *others = self.levels
+        return np.concatenate([own, *(level[~np.isin(level, own)] for level in others)])
+
+    def places(self, level: int) -> Ints:
+        """Where a level's columns are in `random`."""
+        return np.array([self.random.tolist().index(i) for i in self.levels[level]], np.intp)
 
     @cached_property
     def nonrandom(self) -> Ints:

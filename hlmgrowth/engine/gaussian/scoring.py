@@ -1,4 +1,4 @@
-"""The step that the score and information propose, kept inside the cone of valid Ψ."""
+"""The step that the score and information propose, kept inside the cones of valid Ψ."""
 
 from typing import NamedTuple
 
@@ -7,49 +7,95 @@ import numpy as np
 from hlmgrowth.engine.arrays import EPS, Bools, Floats
 from hlmgrowth.engine.cone import best_step
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
-from hlmgrowth.engine.symmetric import compose, congruence, smat, svec
+from hlmgrowth.engine.gaussian.likelihood import Likelihood
+from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.symmetric import compose, congruence
 
 # Keeps the step finite in a direction where the likelihood is flat, as when σ² tends to zero.
 _RIDGE = 1e-11
 # The observed information is trusted down to this share of the expected.
 _LEAST_CURVATURE = 0.02
+# An element of α moves by about this at most. Its information vanishes faster than its score where
+# a correlation tends to zero or one, so without a limit neither step nor gain would ever be small.
+_REACH = 3.0
+_NO_INFORMATION = 1e-7
 
 
 class Proposal(NamedTuple):
-    psi: Floats  # (b, q, q)
+    theta: Floats  # (b, n)
     gain: Floats  # (b,): the rise in log-likelihood that the quadratic model predicts
-    resolution: Floats  # (b,): the change in log-likelihood from rounding Ψ
+    resolution: Floats  # (b,): the change in log-likelihood from rounding θ
+    flat: Bools  # (b, n_free): the elements of α that have run out to where they do not matter
 
 
-def metric(derivatives: Derivatives) -> Floats:
-    """L with LL' = ΣS. The information on L'ΨL is close to a multiple of the identity."""
-    values, vectors = np.linalg.eigh(derivatives.totals[:, 0])
-    return vectors * np.sqrt(np.maximum(values, EPS * values[:, -1:]))[:, None, :]
+def standard_basis(
+    space: Space, derivatives: Derivatives, damping: Floats
+) -> tuple[Floats, Floats]:
+    """(b, n, n): the map to θ from coordinates whose information is near I, and its inverse.
+
+    For a cone they are L'XL, scaled, where LL' is the sum of its groups' precisions.
+    """
+    information = derivatives.traces[:, 0] / 2
+    back, forth = np.zeros_like(information), np.zeros_like(information)
+    for block, span, loading, _ in space.cones:
+        values, vectors = np.linalg.eigh(loading.T @ derivatives.precisions[block] @ loading)
+        lengths = np.sqrt(np.maximum(values, EPS * values[:, -1:]))[:, None, :]
+        part = congruence(vectors / lengths)
+        size = np.sqrt(
+            np.abs((part * (information[:, span, span] @ part)).sum(axis=1).mean(axis=1))
+        )
+        back[:, span, span] = part / size[:, None, None]
+        forth[:, span, span] = congruence((vectors * lengths).swapaxes(1, 2)) * size[:, None, None]
+    if space.n_free:
+        free = np.arange(space.size)[space.free]
+        size = np.sqrt(np.abs(information[:, free, free]) + damping + EPS**2)
+        back[:, free, free], forth[:, free, free] = 1 / size, size
+    return back, forth
 
 
-def _profile_scale(information: Floats) -> Floats:
+def on_theta(likelihood: Likelihood, information: Floats) -> Floats:
+    """The information on θ alone, with σ² profiled out if it is estimated."""
+    if likelihood.sigma2 is not None:
+        return information[:, :-1, :-1].copy()
     edge = information[:, :-1, -1:]
     return information[:, :-1, :-1] - edge * edge.swapaxes(1, 2) / information[:, -1:, -1:]
 
 
-def propose(psi: Floats, derivatives: Derivatives, newton: Bools) -> Proposal:
+def damping(space: Space, derivatives: Derivatives) -> Floats:
+    """(b, n_free), to add to the information on α. It vanishes at the optimum."""
+    return np.abs(derivatives.score[:, space.free]) / _REACH
+
+
+def propose(
+    likelihood: Likelihood, theta: Floats, derivatives: Derivatives, newton: Bools
+) -> Proposal:
     """Fisher's step, or for the replicates marked `newton` that of the observed information."""
-    root = metric(derivatives)
-    back = congruence(np.linalg.inv(root).swapaxes(1, 2))  # from svec(L'ΨL) to svec(Ψ)
-    forth = back.swapaxes(1, 2)
-    values, vectors = np.linalg.eigh(forth @ _profile_scale(derivatives.expected()) @ back)
-    floor = _RIDGE * np.abs(np.einsum("bij,bjk,bki->b", forth, derivatives.traces[:, 0], back))
-    values = np.maximum(values, floor[:, None])
+    space = likelihood.space
+    extra, free = damping(space, derivatives), np.arange(space.size)[space.free]
+    back, forth = standard_basis(space, derivatives, extra)
+
+    def standard(information: Floats) -> Floats:
+        information = on_theta(likelihood, information)
+        information[:, free, free] += extra
+        return back.swapaxes(1, 2) @ information @ back
+
+    expected = derivatives.expected()
+    values, vectors = np.linalg.eigh(standard(expected))
+    values = np.maximum(values, _RIDGE)
     curvature = compose(values, vectors)
     if newton.any():
         half = np.sqrt(values)[:, None, :]
-        white = back @ (vectors / half)
-        relative = white.swapaxes(1, 2) @ _profile_scale(derivatives.observed()) @ white
-        ratios, axes = np.linalg.eigh(relative)
+        white = vectors / half
+        ratios, axes = np.linalg.eigh(
+            white.swapaxes(1, 2) @ standard(derivatives.observed()) @ white
+        )
         observed = compose(np.maximum(np.abs(ratios), _LEAST_CURVATURE), (vectors * half) @ axes)
         curvature[newton] = observed[newton]
-    x = svec(root.swapaxes(1, 2) @ psi @ root)
-    step, gain = best_step(x, (forth @ derivatives.score[..., None])[..., 0], curvature)
-    target = smat((back @ (x + step)[..., None])[..., 0])
-    sizes = np.einsum("bii->b", psi) * np.einsum("bii->b", derivatives.totals[:, 0])
-    return Proposal(target, gain, 8 * EPS * sizes)
+    x = (forth @ theta[..., None])[..., 0]
+    gradient = (derivatives.score[:, None] @ back)[:, 0]
+    step, gain = best_step(x, gradient, curvature, [cone.span for cone in space.cones])
+    sizes = np.zeros(len(theta))
+    for psi, precision in zip(space.psis(theta), derivatives.precisions, strict=True):
+        sizes += np.einsum("bii->b", psi) * np.einsum("bii->b", precision)
+    flat = on_theta(likelihood, expected)[:, free, free] < _NO_INFORMATION
+    return Proposal((back @ (x + step)[..., None])[..., 0], gain, 8 * EPS * sizes, flat)

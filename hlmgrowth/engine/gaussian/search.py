@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hlmgrowth.engine.arrays import EPS, Bools, Floats, Ints
-from hlmgrowth.engine.gaussian.likelihood import Blocks, Point
+from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point
+from hlmgrowth.engine.gaussian.scoring import Proposal
 
 DEFAULT_TOL = 1e-8
 # However coarse the arithmetic, a larger predicted gain is never called convergence.
@@ -16,32 +17,34 @@ _WORST_RESOLUTION = 1e-5
 class Search:
     """The best point so far of each replicate."""
 
-    psi: Floats  # (b, q, q)
+    theta: Floats  # (b, n)
     root: Floats  # (b, P + 1, P + 1)
     sigma2: Floats  # (b,)
     llf: Floats  # (b,)
     gain: Floats  # (b,): the last predicted gain
     converged: Bools  # (b,)
     history: list[list[float]]
+    flat: Bools | None = None  # of the last proposal
 
     @classmethod
     def starting_at(cls, point: Point) -> "Search":
         b = len(point.llf)
-        state = (point.psi, point.root, point.sigma2, point.llf)
-        psi, root, sigma2, llf = (np.array(a) for a in state)
+        state = (point.theta, point.root, point.sigma2, point.llf)
+        theta, root, sigma2, llf = (np.array(a) for a in state)
         history = [[value] for value in llf.tolist()]
-        return cls(psi, root, sigma2, llf, np.full(b, np.inf), np.zeros(b, bool), history)
+        return cls(theta, root, sigma2, llf, np.full(b, np.inf), np.zeros(b, bool), history)
 
     def move(self, replicates: Ints, point: Point, accepted: Bools) -> None:
         """Move those of `replicates` that are `accepted` to their entries of `point`."""
         moved = replicates[accepted]
-        self.psi[moved], self.root[moved] = point.psi[accepted], point.root[accepted]
+        self.theta[moved], self.root[moved] = point.theta[accepted], point.root[accepted]
         self.sigma2[moved], self.llf[moved] = point.sigma2[accepted], point.llf[accepted]
         for replicate, value in zip(moved.tolist(), point.llf[accepted].tolist(), strict=True):
             self.history[replicate].append(value)
 
-    def judge(self, replicates: Ints, gain: Floats, resolution: Floats, tol: float) -> Bools:
+    def judge(self, replicates: Ints, proposal: Proposal, tol: float) -> Bools:
         """Converged means a predicted gain under `tol`, or one that rounding keeps from falling."""
+        _, gain, resolution, self.flat = proposal
         stuck = (gain < np.minimum(resolution, _WORST_RESOLUTION)) & (
             gain > self.gain[replicates] / 2
         )
@@ -50,6 +53,6 @@ class Search:
         return self.converged[replicates]
 
 
-def rounding_error(blocks: Blocks, llf: Floats) -> Floats:
+def rounding_error(likelihood: Likelihood, llf: Floats) -> Floats:
     """How far a computed log-likelihood may be off."""
-    return 16 * EPS * (np.abs(llf) + blocks.nobs)
+    return 16 * EPS * (np.abs(llf) + likelihood.nobs)

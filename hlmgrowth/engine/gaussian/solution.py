@@ -1,31 +1,148 @@
-"""A fit with the reduced data it came from: what every later statistic starts from."""
+"""A fit with the data it came from: what every later statistic starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from hlmgrowth.engine.gaussian.derivatives import Derivatives, differentiate
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.fit import Fit
-from hlmgrowth.engine.gaussian.likelihood import Point, evaluate
+from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point, standardizer
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.threads import single_blas_thread
+from hlmgrowth.engine.triangles import invert
+
+_STEP = 1e-4
+
+
+class Information(NamedTuple):
+    """At the fit, on θ and φ = log σ². φ is there even if σ² is a constant."""
+
+    score: Floats  # (n,)
+    expected: Floats  # (n + 1, n + 1)
+    observed: Floats  # the same, with γ profiled out
+    fixed_slopes: Floats  # (n, P, P): the derivative in θ of cov(γ̂), where that is the identity
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    reduction: Reduction
     problem: Problem
     fit: Fit
-
-    def point(self) -> Point:
-        return evaluate(self.problem.blocks, self.fit.psi[None], self.fit.reml)
+    # A level-1 structure needs the rows for these, so they are kept when the rows are discarded.
+    kept: tuple[Reduction, Information] | None = None
 
     @cached_property
-    def derivatives(self) -> Derivatives:
-        with single_blas_thread(self.reduction.nobs):
-            return differentiate(self.problem.blocks, self.point(), self.fit.reml)
+    def reduction(self) -> Reduction:
+        """Of the whitened rows."""
+        return self.problem.whitened(self.fit.alpha) if self.kept is None else self.kept[0]
+
+    @cached_property
+    def information(self) -> Information:
+        if self.kept is not None:
+            return self.kept[1]
+        with single_blas_thread(self.problem.reduction.nobs):
+            likelihood = self.problem.likelihood(self.fit.reml)
+            point = likelihood.evaluate(self.fit.theta[None])
+            derivatives = likelihood.differentiate(point)
+            observed = observed_information(self.problem, likelihood, point, derivatives)
+        expected, slopes = derivatives.expected()[0], derivatives.fixed_slopes[0]
+        return Information(derivatives.score[0], expected, observed, slopes)
 
     @cached_property
     def posterior(self) -> Posterior:
-        return posterior(self.reduction, self.fit)
+        return posterior(self.reduction, self.problem.hierarchy, self.fit.roots, self.fit.params)
+
+    def blocks(self, level: int) -> list[int]:
+        return [k for k, block in enumerate(self.fit.space.blocks) if block.level == level]
+
+    def basis(self, level: int) -> Floats:
+        """A level's random effects in the data's units are this times the working ones."""
+        return invert(self.reduction.scales[level])
+
+    def effects(self, level: int) -> tuple[Floats, Floats]:
+        """A level's posterior means, and roots of their variances, in the working basis."""
+        mean, root, school = self.posterior
+        schools = self.problem.hierarchy.schools
+        if school is not None and schools is not None:
+            if level:
+                mean, root = school.mean, school.sums.root
+            else:
+                through = stacks.product(
+                    stacks.transpose(school.link), school.sums.root[..., schools.codes]
+                )
+                root = np.concatenate([root, through], axis=1)
+        return mean, np.sqrt(self.fit.sigma2) * root
+
+    def variance_of_effects(self, level: int) -> Floats:
+        """(q, q, groups): that of the posterior means, T less the posterior variance."""
+        root, arms = self.effects(level)[1], self.problem.hierarchy.arms
+        taus = np.stack([self.fit.roots[k] @ self.fit.roots[k].T for k in self.blocks(level)], -1)
+        taus = taus if level or arms is None else taus[..., arms]
+        return self.fit.sigma2 * taus - stacks.product(root, stacks.transpose(root))
+
+    def coefficients(self) -> Floats:
+        """(p, m): each subject's empirical Bayes level-1 coefficients."""
+        layout, (mean, _, school) = self.reduction.layout, self.posterior
+        coefficients = layout.coefficients(self.fit.params, self.reduction.level2)
+        coefficients[layout.levels[0]] += self.basis(0) @ mean
+        if school is not None and (schools := self.problem.hierarchy.schools) is not None:
+            coefficients[layout.levels[1]] += (self.basis(1) @ school.mean)[:, schools.codes]
+        return coefficients
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.fit.params) + self.fit.space.size + (self.problem.sigma2 is None)
+
+    @property
+    def sigma2(self) -> float:
+        """As it is reported."""
+        if (errors := self.problem.errors) is None:
+            return self.fit.sigma2
+        return float(errors.reported_sigma2(self.fit.alpha, np.array(self.fit.sigma2)))
+
+    def without_rows(self) -> "Solution":
+        kept = None if self.problem.errors is None else (self.reduction, self.information)
+        return Solution(replace(self.problem, raw=None), self.fit, kept)
+
+
+def observed_information(
+    problem: Problem,
+    likelihood: Likelihood,
+    point: Point,
+    derivatives: Derivatives,
+    residual: Floats | None = None,
+) -> Floats:
+    """With γ profiled out, or else held where [X y]·`residual` is r/σ.
+
+    V is curved in α. That adds a term to the analytic information, for which the block of α is
+    taken from central differences of the analytic score. A subject's own variance needs none: its
+    second derivative is its first.
+    """
+    observed = derivatives.observed(profiled=residual is None)[0]
+    if (errors := problem.errors) is None:
+        return observed
+    free = problem.space.free
+
+    def score(theta: Floats) -> Floats:
+        moved = likelihood.evaluate(theta)
+        if not np.isfinite(moved.llf[0]):
+            return np.full(problem.space.n_free, np.nan)
+        standardize = standardizer(moved.root, point.sigma2)
+        if residual is not None:
+            standardize[0, :, -1] = residual
+        return likelihood.differentiate(moved, standardize, rough=True).score[0, free]
+
+    curved = errors.n_correlation if errors.own_variances else problem.space.n_free
+    own = np.arange(free.start + curved, free.stop)
+    observed[own, own] -= derivatives.score[0, own]
+    for j in range(free.start, free.start + curved):
+        step = _STEP * np.eye(1, free.stop, j)
+        slope = (score(point.theta - step) - score(point.theta + step)) / (2 * _STEP)
+        if np.isfinite(slope).all():  # else α is too near the edge of valid correlations
+            observed[j, free] = observed[free, j] = slope
+    return observed

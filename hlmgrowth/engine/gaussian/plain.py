@@ -1,0 +1,104 @@
+"""The likelihood of two levels with one Ψ and independent, equal errors, for many replicates.
+
+`Nested` gives the same numbers. Here every derivative has a closed form in each group's
+S = Z'V⁻¹Z, K = Z'HH'Z and Z'dd'Z, which is several times faster.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.likelihood import Likelihood, Moments, Point, whitener
+from hlmgrowth.engine.symmetric import sandwich, svec, units
+
+_LARGE = 1000  # groups for each fixed effect
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Plain(Likelihood):
+    z: Floats  # (q, q, m)
+    columns: Floats  # (b, q, P + 1, m): Qᵢ'[Xᵢ yᵢ] in the working basis
+    weights: Floats | None = None  # (b, m): how many times each group counts
+
+    @property
+    def large(self) -> bool:
+        return self.z.shape[-1] > _LARGE * (self.n_fixed + 1)
+
+    def take(self, replicates: Ints) -> Self:
+        fields = {name: getattr(self, name) for name in ("columns", "within", "nobs", "weights")}
+        own = (1, len(replicates))
+        changed = {
+            k: a[replicates] for k, a in fields.items() if a is not None and len(a) not in own
+        }
+        return replace(self, **changed) if changed else self
+
+    def _parts(self, b: int) -> Iterator[slice]:
+        q, _, m = self.z.shape
+        return chunks(m, b * q * max(self.n_fixed + 1, q))
+
+    def _weigh(self, values: Floats, part: slice) -> Floats:
+        """Values (b, ..., groups) times their groups' weights."""
+        if self.weights is None:
+            return values
+        return values * self.weights[(slice(None), *[None] * (values.ndim - 2), part)]
+
+    def _factorize(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        b, (psi,) = len(theta), self.space.psis(theta)
+        whiteners = np.empty((b, *self.z.shape))
+        gram, log_det = np.zeros((b, *self.within.shape[1:])), np.zeros(b)
+        for part in self._parts(b):
+            whiteners[..., part] = j = whitener(self.z[..., part], psi)
+            white = stacks.product(j, self.columns[..., part])
+            gram += (self._weigh(white, part) @ white.swapaxes(-1, -2)).sum(axis=1)
+            log_det -= 2 * self._weigh(np.log(stacks.diagonal(j).prod(axis=1)), part).sum(axis=1)
+        return gram, log_det, whiteners
+
+    def _terms(
+        self, point: Point, standardize: Floats | None
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Z'[H d], and (b, 3, q, q, groups) for S, K and Z'dd'Z; unstandardized, only S."""
+        for part in self._parts(len(point.theta)):
+            j, columns = point.state[..., part], self.columns[..., part]
+            white_z = stacks.transpose(stacks.product(j, self.z[..., part]))
+            if standardize is not None:
+                columns = stacks.times(columns, standardize)
+            hd = stacks.product(stacks.product(white_z, j), columns)
+            factors = [white_z] if standardize is None else [white_z, hd[:, :, :-1], hd[:, :, -1:]]
+            moments = np.empty((len(j), len(factors), *j.shape[1:]))
+            for k, factor in enumerate(factors):
+                np.einsum("bikm,bjkm->bijm", factor, factor, out=moments[:, k])
+            yield part, hd, moments
+
+    def _differentiate(self, point: Point, standardize: Floats, rough: bool) -> Derivatives:
+        """A rough pass leaves out the traces with K and dd', of relative size P/m."""
+        b, q, width = len(point.theta), len(self.z), self.n_fixed + 1
+        precision, products = np.zeros((b, q, q)), np.zeros((b, 3 * q * q, q * q))
+        gram = np.zeros((b, q * width, q * width))
+        for part, hd, moments in self._terms(point, None if rough else standardize):
+            size, depth = hd.shape[-1], moments.shape[1] * q * q
+            weighted = self._weigh(moments, part)
+            precision += weighted[:, 0].sum(axis=-1)
+            s = moments[:, 0].reshape(b, q * q, size)
+            products[:, :depth] += weighted.reshape(b, depth, size) @ s.swapaxes(1, 2)
+            flat = hd.reshape(b, q * width, size)
+            gram += self._weigh(flat, part) @ flat.swapaxes(1, 2)
+        by_pair = gram.reshape(b, q, width, q, width).swapaxes(2, 3).reshape(b, q * q, width**2)
+        slopes = (units(q) @ by_pair).reshape(b, len(units(q)), width, width)
+        if rough:
+            slopes = standardize.swapaxes(1, 2)[:, None] @ slopes @ standardize[:, None]
+        traces = sandwich(products.reshape(b, 3, q, q, q, q))
+        return Derivatives(self.reml, self.dof, [precision], svec(precision), traces, slopes)
+
+    def moments(self, point: Point, standardize: Floats, level: int) -> dict[int, Moments]:
+        parts = []
+        for part, _, (moments,) in self._terms(point, standardize):
+            z = self.z[..., part]
+            g = np.tensordot([-1.0, self.reml, 1.0], moments, 1)
+            weights = self._weigh(np.ones((1, z.shape[-1])), part)[0]
+            parts.append(Moments.of(stacks.product(stacks.transpose(z), z), g, weights))
+        return {0: Moments.total(parts)}

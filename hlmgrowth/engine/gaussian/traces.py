@@ -1,0 +1,158 @@
+"""The sums behind the derivatives of `Nested`, in one pass over the subjects.
+
+Taking EE' from an inverse covariance Π changes tr(ΠVₐΠV_b) by
+
+    -2 tr(E'VₐΠV_bE) + tr(E'VₐE · E'V_bE),
+
+and that one rule serves the subjects' F and the schools' E. Each Vₐ is only ever applied to a few
+columns, so nothing is quadratic in the size of a subject or a school.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.absorption import Batch, Schools, Subjects, flat, inner, mix
+from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.symmetric import sandwich, svec, units
+
+
+class SchoolTerms(NamedTuple):
+    mixing: Floats  # (k + rank + q, q, schools): ΠU times these is [H d] less its own part, E, V⁻¹U
+    precision: Floats  # (q, q, schools): U'V⁻¹U
+    hd: Floats  # (k, q, schools): U'[H d]
+    rank: int
+    weights: Floats
+
+    @classmethod
+    def of(cls, schools: Schools, standardize: Floats, weights: Floats) -> "SchoolTerms":
+        variance = stacks.product(schools.root, stacks.transpose(schools.root))
+        cross = stacks.transpose(stacks.times(schools.cross, standardize))
+        kept = -stacks.product(variance, schools.precision)
+        stacks.diagonal(kept)[...] += 1
+        parts = [-stacks.product(cross, variance), *map(stacks.transpose, (schools.root, kept))]
+        precision, hd = stacks.product(schools.precision, kept), stacks.product(cross, kept)
+        return cls(np.concatenate(parts), precision, hd, schools.root.shape[1], weights)
+
+
+def _by_unit(values: Floats) -> Floats:
+    """(columns, n, q, m): each unit matrix Eₐ times the vectors (columns, q, m)."""
+    c, q, m = values.shape
+    n = len(units(q))
+    return (units(q).reshape(n * q, q) @ values).reshape(c, n, q, m)
+
+
+def _pairs(precision: Floats, weighted: Floats) -> Floats:
+    """Σ tr(EₐSE_bS) over the groups."""
+    q, _, m = precision.shape
+    return sandwich(
+        (weighted.reshape(q * q, m) @ precision.reshape(q * q, m).T).reshape(q, q, q, q)
+    )
+
+
+def _gram(left: Floats, right: Floats) -> Floats:
+    """(columns, n, n) from two arrays (columns, n, any, m)."""
+    return flat(left) @ flat(right).swapaxes(-1, -2)
+
+
+class Traces:
+    """The fields of `Derivatives`, in full coordinates. With `rough`, only those of the score."""
+
+    def __init__(
+        self,
+        space: Space,
+        size: int,
+        schools: SchoolTerms | None,
+        rough: bool,
+        blend: Floats | None,
+    ) -> None:
+        self._spans, self._schools, self._rough, self._blend = space.spans, schools, rough, blend
+        self._k, n = size + 1, space.spans[-1].stop
+        self.precisions = [np.zeros_like(block.scale) for block in space.blocks]
+        self.trace, self.traces = np.zeros(n), np.zeros((3, n, n))
+        self.slopes, self.blended = np.zeros((n, size + 1, size + 1)), np.zeros((size, size))
+        if schools is not None:  # [E V⁻¹U]'Vₐ[H d E V⁻¹U] for each school
+            columns = len(schools.mixing)
+            self._by_school = np.zeros((columns, n, columns - self._k, len(schools.weights)))
+
+    def add_subjects(self, batch: Batch, subjects: Subjects, solved: Floats) -> None:
+        z, k, span = subjects.z, self._k, self._spans[batch.arm]
+        solved_z = subjects.solve(z)
+        precision = inner(z, solved_z)
+        weighted = batch.weigh(precision)
+        self.precisions[batch.arm] += weighted.sum(axis=-1)
+        self.trace[span] += svec(weighted.sum(axis=-1))
+        self.traces[0, span, span] += _pairs(precision, weighted)
+        which = np.arange(span.start, span.stop)
+        coefficients = _by_unit(inner(z, solved))
+        products = mix(z, coefficients)
+        used = 0 if self._rough else k + (0 if self._schools is None else self._schools.rank)
+        solved_products = mix(solved_z, coefficients[:used])
+        if subjects.whitener is not None:
+            touched = self._spans[-1].start + subjects.whitener.touched
+            more = self._add_errors(batch, subjects, solved, solved_z, touched)
+            which = np.concatenate([which, touched])
+            products = np.concatenate([products, more], axis=1)
+            solved_products = np.concatenate([solved_products, subjects.solve(more[:used])], axis=1)
+        self.slopes[which] += (flat(products[:k]) @ flat(batch.weigh(solved[:k])).T).swapaxes(0, 1)
+        if used:
+            self._add_products(which, batch.weigh(products[:used]), solved_products)
+        if self._schools is not None and batch.schools is not None:
+            schools, sums = batch.by_school(inner(solved[k:], products))
+            self._by_school[:, which[:, None], :, schools] += sums.transpose(1, 3, 0, 2)
+
+    def _add_errors(
+        self, batch: Batch, subjects: Subjects, solved: Floats, solved_z: Floats, touched: Ints
+    ) -> Floats:
+        """The traces under Π that involve α. Returns each Ωₐ times `solved`."""
+        assert subjects.whitener is not None
+        f, span = subjects.f, self._spans[batch.arm]
+        action = subjects.whitener.differentiate(np.concatenate([solved, f, solved_z]))
+        products, on_f, on_z = np.split(action.products, [len(solved), len(solved) + len(f)])
+        small = inner(f, on_f)
+        self.trace[touched] += batch.weigh(action.trace - np.einsum("iaim->am", small)).sum(axis=1)
+        if not self._rough:
+            self.traces[0][np.ix_(touched, touched)] += sum(
+                sign * _gram(batch.weigh(part), part).sum(axis=0)
+                for sign, part in ((1, action.elements[None]), (-2, on_f), (1, small))
+            )
+            cross = svec(batch.weigh(inner(solved_z, on_z)).sum(axis=-1).swapaxes(0, 1))
+            self.traces[0][touched, span] += cross
+            self.traces[0][span, touched] += cross.T
+        return products
+
+    def _add_products(self, which: Ints, left: Floats, right: Floats) -> None:
+        """A part of Y'VₐV⁻¹V_bY, for the columns Y = [H d E] or [H d]."""
+        size, square = self._k - 1, np.ix_(which, which)
+        by_column = _gram(left, right)
+        self.traces[0][square] -= 2 * by_column[self._k :].sum(axis=0)
+        self.traces[1][square] += by_column[:size].sum(axis=0)
+        self.traces[2][square] += by_column[size]
+        if self._blend is not None:
+            blended = self._blend[square] @ flat(right[:size])
+            self.blended += flat(flat(left[:size])) @ flat(blended).T
+
+    def add_schools(self) -> None:
+        if (schools := self._schools) is None:
+            return
+        k, rank, span, weights = self._k, schools.rank, self._spans[-2], schools.weights
+        on_e, on_u = self._by_school[:, :, :rank], self._by_school[:, :, rank:]
+        small = on_e[k : k + rank]
+        self.precisions[-1] += schools.precision @ weights
+        self.trace -= np.einsum("iaim->am", small) @ weights
+        self.trace[span] = svec(self.precisions[-1])
+        own = np.zeros_like(on_u[:k])
+        own[:, span] = _by_unit(schools.hd)
+        self.slopes[span] = (flat(own[:, span]) @ flat(schools.hd * weights).T).swapaxes(0, 1)
+        if self._rough:
+            return
+        cross = svec((on_u[k + rank :] @ weights).swapaxes(0, 1))
+        self.traces[0] += _gram(small * weights, small).sum(axis=0)
+        self.traces[0, :, span] += cross
+        self.traces[0, span] += cross.T
+        self.traces[0, span, span] = _pairs(schools.precision, schools.precision * weights)
+        left = np.concatenate([-on_e[:k], on_u[:k], own], axis=2) * weights
+        right = np.concatenate([on_e[:k], own, on_u[:k] + mix(schools.precision, own)], axis=2)
+        self._add_products(np.arange(len(self.trace)), left, right)

@@ -1,0 +1,57 @@
+"""Kenward and Roger's adjusted covariance and scaled F, with V taken as linear in its parameters.
+
+In coordinates where cov(γ̂) is the identity, let Pₐ = H'VₐH and Qₐ_b = H'VₐV⁻¹V_bH, and let W invert
+the expected information. For one contrast the df are Satterthwaite's under that W.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.errors import DataError
+from hlmgrowth.inference.base import Joint
+from hlmgrowth.inference.curvature import expected_root
+from hlmgrowth.inference.satterthwaite import Satterthwaite
+
+
+class KenwardRoger(Satterthwaite):
+    tests = "t tests with Kenward-Roger standard errors and df"
+
+    @cached_property
+    def variance_root(self) -> Floats:
+        return expected_root(self.solution)
+
+    @cached_property
+    def root(self) -> Floats:
+        """Of I + 2ΣWₐ_b(Qₐ_b - PₐP_b). The terms in φ cancel."""
+        fit, half = self.solution.fit, self.variance_root[:-1]
+        if not fit.space.size:
+            return fit.cov_root
+        likelihood = self.solution.problem.nested(reml=True)
+        q = likelihood.blended_products(likelihood.evaluate(fit.theta[None]), half @ half.T)
+        p = np.tensordot(half.T, self.solution.information.fixed_slopes, 1)
+        return fit.cov_root @ np.linalg.cholesky(np.eye(len(q)) + q + q.T - 2 * (p @ p).sum(axis=0))
+
+    def joint(self, contrasts: Floats) -> Joint:
+        k, root = len(contrasts), self.variance_root
+        basis = np.linalg.qr((contrasts @ self.solution.fit.cov_root).T)[0]
+        slopes = np.concatenate(
+            [basis.T @ self.solution.information.fixed_slopes @ basis, [np.eye(k)]]
+        )
+        p = np.tensordot(root.T, slopes, 1)
+        a1, a2 = np.square(np.trace(p, axis1=1, axis2=2)).sum(), np.square(p).sum()
+        if a1 >= k * a2 * (1 - 1e-9):  # the statistic is exactly F, as in a balanced design
+            return Joint(1.0, float(2 * k / a2) if a2 else np.inf)
+        b = (a1 + 6 * a2) / (2 * k)
+        g = ((k + 1) * a1 - (k + 4) * a2) / ((k + 2) * a2)
+        c1, c2, c3 = np.array([g, k - g, k + 2 - g]) / (3 * k + 2 * (1 - g))
+        rho = ((1 - a2 / k) / (1 - c2 * b)) ** 2 * (1 + c1 * b) / (1 - c3 * b) / k
+        df = 4 + (k + 2) / (k * rho - 1)
+        scale = df * (1 - a2 / k) / (df - 2)
+        if not (df > 0 and scale > 0):
+            raise DataError(
+                f"There are too few groups for a Kenward-Roger test of {k} constraints. Test fewer "
+                "at once, or use ddf='satterthwaite'."
+            )
+        return Joint(float(scale), float(df))

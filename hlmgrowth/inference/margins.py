@@ -1,0 +1,204 @@
+"""Contrasts of the fixed effects at chosen values of some predictors, averaged over the rest."""
+
+from collections.abc import Callable, Mapping
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.specification import same_name
+from hlmgrowth.formula.table import suggest
+from hlmgrowth.formula.variables import Variable, read_variable
+from hlmgrowth.inference.base import Inference
+from hlmgrowth.inference.wald import critical
+
+MAX_COMBINATIONS = 10_000
+_STEP = 1e-5  # of a predictor's range, for its derivative
+Setting = dict[str, Any]
+
+
+def predictors(design: Design) -> list[str]:
+    return list(dict.fromkeys(design.level1.inputs + design.level2.inputs + design.level3.inputs))
+
+
+def check_predictor(design: Design, name: Any, role: str) -> None:
+    if not isinstance(name, str) or name not in predictors(design):
+        shown = repr(name) if isinstance(name, str) else f"A {type(name).__name__}"
+        raise SpecificationError(
+            f"{shown}, given as {role}, is not a predictor in the model. {suggest(name, predictors(design))}"
+        )
+
+
+def fitted_values_of(design: Design, name: str) -> Variable:
+    """By subject if it describes the subject, and else by row."""
+    return design.group_variables.get(name) or design.observations.variables[name]
+
+
+def read_at(design: Design, at: Any) -> dict[str, list[Any]]:
+    if at is not None and not isinstance(at, Mapping):
+        raise SpecificationError(
+            "at must be a dict from predictors to values, such as {'age': [8, 12]}."
+        )
+    values = {k: list(v) if pd.api.types.is_list_like(v) else [v] for k, v in (at or {}).items()}
+    for name, listed in values.items():
+        check_predictor(design, name, "a key of at=")
+        if not listed or pd.isna(pd.Series(listed, dtype=object)).any():
+            raise SpecificationError(f"at= has a missing value, or none, for {name!r}. Give some.")
+    if (count := prod(map(len, values.values()))) > MAX_COMBINATIONS:
+        raise SpecificationError(
+            f"at= has {count} combinations, and the limit is {MAX_COMBINATIONS}."
+        )
+    return values
+
+
+def settings(at: dict[str, list[Any]]) -> list[Setting]:
+    """The last predictor changes fastest."""
+    return [dict(zip(at, values, strict=True)) for values in product(*at.values())]
+
+
+def _average(
+    design: Design,
+    build: Callable[[dict[str, Variable], int], Floats],
+    inputs: list[str],
+    at: Setting,
+    slope: str | None,
+) -> Floats:
+    """The mean of some columns, or of their derivatives, over the subjects or else the rows."""
+    free = [name for name in inputs if name not in at]
+    by_subject = all(name in design.group_variables for name in free)
+    frame = (
+        {name: design.group_variables[name] for name in free} if by_subject else design.frame(free)
+    )
+    n = len(frame[free[0]]) if free else 1
+    for name in set(inputs) - set(free):
+        value = read_variable(name, pd.Series([at[name]])).conform(design.categories.get(name))
+        frame[name] = value.take(np.zeros(n, np.intp))
+    if slope is None:
+        return build(frame, n).mean(axis=1)
+    if slope not in frame:
+        return 0 * build(frame, n)[:, 0]
+    known, x = fitted_values_of(design, slope).values, frame[slope].values.astype(float)
+    step = _STEP * np.ptp(known.astype(float))
+    # A spline is not defined beyond the data, so a step from inside them stays inside.
+    up = np.where(x <= known.max(), np.minimum(x + step, known.max()), x + step)
+    down = np.where(x >= known.min(), np.maximum(x - step, known.min()), x - step)
+    ends = [build({**frame, slope: Variable(slope, "number", end)}, n) for end in (up, down)]
+    return ((ends[0] - ends[1]) / (up - down)).mean(axis=1)
+
+
+def level1_row(
+    design: Design, at: Setting, slope: str | None = None, which: Ints | None = None
+) -> Floats:
+    """The level-1 columns, or some. Those that share their factors are computed together."""
+    which = np.arange(len(design.level1.columns)) if which is None else which
+    out, by_term = np.empty(len(which)), dict[Any, list[int]]()
+    for place, column in enumerate(which):
+        by_term.setdefault(design.level1.columns[column].term, []).append(place)
+    for places in by_term.values():
+        coding = design.level1.subset(which[places])
+        out[places] = _average(design, coding.apply, coding.inputs, at, slope)
+    return out
+
+
+def _level2_row(design: Design, at: Setting, slope: str | None = None) -> Floats:
+    return _average(design, design.values, design.level2.inputs + design.level3.inputs, at, slope)
+
+
+def _combine(design: Design, first: Floats, second: Floats) -> Floats:
+    return first[design.layout.column] * second[design.layout.value]
+
+
+def mean_contrast(design: Design, at: Setting) -> Floats:
+    return _combine(design, level1_row(design, at), _level2_row(design, at))
+
+
+def slope_contrast(design: Design, name: Any, at: Setting) -> Floats:
+    """The derivative in a predictor, or else the level-2 equation of a level-1 coefficient."""
+    coding = design.level1
+    own = [
+        i
+        for i, column in enumerate(coding.names)
+        if isinstance(name, str) and same_name(name, column)
+    ]
+    uses = [i for i in range(len(coding.columns)) if name in coding.subset([i]).inputs]
+    upper = design.level2.inputs + design.level3.inputs
+    alone = bool(own) and (design.homes[design.layout.column != own[0]] != own[0]).all()
+    if alone and uses in ([], own) and name not in upper:
+        return _combine(design, np.eye(len(coding.columns))[own[0]], _level2_row(design, at))
+    check_predictor(design, name, "the slope")
+    if fitted_values_of(design, name).kind != "number" or any(
+        factor.levels is not None and name in factor.expression.inputs
+        for each in (coding, design.level2, design.level3)
+        for factor in each.factors.values()
+    ):
+        raise SpecificationError(
+            f"{name!r} enters the model as categories, so it has no slope. Use pairwise()."
+        )
+    return _combine(design, level1_row(design, at, name), _level2_row(design, at)) + _combine(
+        design, level1_row(design, at), _level2_row(design, at, name)
+    )
+
+
+def moderation(design: Design, name: Any, moderator: Any, at: Setting) -> tuple[Floats, Floats]:
+    """The slope's contrast at a moderator of zero, and its change for each unit of that."""
+    check_predictor(design, moderator, "the moderator")
+    if (values := fitted_values_of(design, moderator)).kind != "number":
+        raise SpecificationError(
+            f"The moderator {moderator!r} is not a number. Use simple_slopes()."
+        )
+    low, high = float(values.values.min()), float(values.values.max())
+    shares = np.array([0.0, 1.0, 0.3, 0.8])
+    points = (
+        slope_contrast(design, name, {**at, moderator: x})
+        for x in (1 - shares) * low + shares * high
+    )
+    first, last, *between = points
+    sizes = np.abs(first) + np.abs(last)
+    if (np.abs(last - first) <= 1e-7 * sizes).all():
+        raise SpecificationError(
+            f"The slope of {name} does not depend on {moderator!r} in this model. Add their interaction."
+        )
+    if (np.abs(between - first - np.outer(shares[2:], last - first)) > 1e-4 * sizes + 1e-300).any():
+        raise SpecificationError(
+            f"The slope of {name} is not linear in {moderator!r}, as Johnson-Neyman bounds need. "
+            "Use simple_slopes() on a grid of its values."
+        )
+    change = np.where(np.abs(last - first) > 1e-7 * sizes, last - first, 0) / (high - low)
+    return first - low * change, change
+
+
+def johnson_neyman(inference: Inference, base: Floats, change: Floats, alpha: float) -> Floats:
+    """Where base + x·change is just significant, with the df of each x.
+
+    The search is over the angle of x in standard errors, which covers the whole line evenly.
+    """
+    first, second = base @ inference.root, change @ inference.root
+    centre = -(first @ second) / (second @ second)
+    unit = np.linalg.norm(first + centre * second) / np.linalg.norm(second)
+    if not unit > 0:
+        raise DataError("The slope's standard error is zero somewhere. Use more clusters.")
+
+    def margin(angles: Floats) -> Floats:
+        contrasts = np.outer(np.cos(angles), base + centre * change) + np.outer(
+            np.sin(angles), unit * change
+        )
+        t = np.abs(contrasts @ inference.solution.fit.params) / inference.se(contrasts)
+        return t - critical(alpha, inference.df(contrasts))
+
+    # The angles of the largest and the smallest t are included, so no narrow region is missed.
+    params = inference.solution.fit.params
+    peak = np.arctan2(unit * change @ params, (base + centre * change) @ params)
+    extremes = (peak + np.array([0.5, 1.0]) * np.pi) % np.pi - np.pi / 2
+    angles = np.unique(np.append(np.linspace(-np.pi / 2, np.pi / 2, 61), extremes))
+    crossings = np.flatnonzero(np.diff(margin(angles) > 0))
+    roots = [
+        optimize.brentq(lambda a: margin(np.array([a]))[0], *angles[i : i + 2], xtol=1e-14)
+        for i in crossings
+    ]
+    return centre + unit * np.tan(np.array(roots))

@@ -1,0 +1,216 @@
+"""Whether two fits are of the same observations, and whether one model contains the other."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.triangles import triangle
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
+from hlmgrowth.structures.variances import Known, Proportional
+
+Data = tuple[Design, Reduction]
+_SAME = 1e-8
+
+
+def require_same_observations(first: Data, second: Data) -> None:
+    """The order of the rows and the name of the outcome do not matter."""
+    (a, a_reduced), (b, b_reduced) = first, second
+    if a_reduced.nobs != b_reduced.nobs:
+        lacking = {**a.dropped.by_column, **b.dropped.by_column}
+        cause = f" Values are missing in {', '.join(map(repr, lacking))}." * bool(lacking)
+        raise DataError(
+            f"The models are fitted to different rows ({a_reduced.nobs} and {b_reduced.nobs})."
+            f"{cause} Fit both to the rows that are complete for both, for instance with subset=."
+        )
+    if a.levels == b.levels and not np.array_equal(
+        np.sort(a_reduced.sizes), np.sort(b_reduced.sizes)
+    ):
+        raise DataError(
+            f"The models are fitted to different rows: the values of {a.groups} do not have the "
+            "same numbers of them. Fit both to the same data."
+        )
+    if a.held is None or b.held is None:
+        same = np.isclose(a_reduced.sum_of_squares, b_reduced.sum_of_squares, rtol=1e-10, atol=0)
+    else:
+        ours, theirs = a.held.rows, b.held.rows
+        pairs = [(ours.y, theirs.y)]
+        if a.levels == b.levels:
+            pairs.append((ours.grouping.sums(ours.y), theirs.grouping.sums(theirs.y)))
+        same = all(
+            np.abs(np.sort(x) - np.sort(y)).max() <= 1e-10 * np.abs(x).max() for x, y in pairs
+        )
+    if not same:
+        raise DataError(
+            f"The models have different outcomes or rows: the values of {a.outcome_name} and "
+            f"{b.outcome_name} differ. Fit both to the same outcome, on the same scale and rows."
+        )
+
+
+def _spanned(small: Floats, large: Floats) -> bool:
+    """Whether each of the columns (k, N) is a combination of the others."""
+    k, n = len(large), small.shape[1]
+    r = triangle(
+        (np.vstack([large[:, p], small[:, p]]) for p in chunks(n, k + len(small))), k + len(small)
+    )
+    return bool(
+        (np.linalg.norm(r[k:, k:], axis=0) <= _SAME * np.linalg.norm(r[:, k:], axis=0)).all()
+    )
+
+
+def _function_of(values: Floats, codes: Ints) -> bool:
+    last = np.empty((len(values), codes.max() + 1))
+    last[:, codes] = values
+    return bool(np.allclose(last[:, codes], values, rtol=_SAME, atol=0))
+
+
+class Rowwise:
+    """A design's arrays, with the rows in an order that both designs of a pair share."""
+
+    def __init__(self, design: Design, other: Design) -> None:
+        self.design, self._held = design, design.observations
+        shared = sorted(
+            {*self._held.variables, *design.group_variables}
+            & {*other.observations.variables, *other.group_variables}
+        )
+        keys = [variable.values for variable in design.frame(shared).values()]
+        if design.groups == other.groups:
+            ids = design.ids.get_level_values(-1).astype(str)
+            keys.append(
+                np.unique(np.asarray(ids, str), return_inverse=True)[1][
+                    self._held.rows.grouping.codes
+                ]
+            )
+        aligned = np.array_equal(self._held.rows.y, other.observations.rows.y)
+        self._order = (
+            np.arange(len(self._held.rows.y)) if aligned else np.lexsort([*keys, self._held.rows.y])
+        )
+        self.structure = None if design.errors is None else design.errors.structure
+        self.correlation = self.structure and self.structure.correlation
+        self.variance = self.structure and self.structure.variance
+        self.errors = self._held.errors and self._held.errors.take(self._order)
+        self.arms = design.row_arms()[self._order]
+        self.levels = [k for k, columns in enumerate(design.layout.levels) if len(columns)]
+
+    def units(self, level: int) -> Ints:
+        return self.design.units(level).codes[self._order]
+
+    def random(self, level: int) -> Floats:
+        return self._held.rows.columns[self.design.layout.levels[level]][:, self._order]
+
+    @cached_property
+    def fixed(self) -> Floats:
+        design = self.design
+        return design.layout.combine(
+            self._held.rows.columns[:, self._order], design.level2_values[:, self.units(0)]
+        )
+
+    @property
+    def log_variance(self) -> Floats:
+        """The columns that the log variance is a combination of, if it has a formula."""
+        ones = np.ones((1, len(self._order)))
+        return ones if self.errors is None else np.vstack([ones, self.errors.predictors])
+
+
+def same_fixed_part(a: Rowwise, b: Rowwise) -> bool:
+    """Whether REML likelihoods can be compared, which also needs columns of the same volume."""
+    if len(a.fixed) != len(b.fixed) or not _spanned(a.fixed, b.fixed):
+        return False
+    volumes = [np.log(np.diag(triangle([x], len(x)))).sum() for x in (a.fixed, b.fixed)]
+    return bool(abs(volumes[0] - volumes[1]) < 1e-6)
+
+
+def _same_partition(a: Ints, b: Ints) -> bool:
+    return _function_of(1.0 * a[None], b) and _function_of(1.0 * b[None], a)
+
+
+def _matching_level(small: Rowwise, level: int, large: Rowwise) -> int | None:
+    levels = range(len(large.design.levels))
+    return next((k for k in levels if _same_partition(small.units(level), large.units(k))), None)
+
+
+def contains(large: Rowwise, small: Rowwise) -> bool:
+    """False also where we cannot tell."""
+    return (
+        _spanned(small.fixed, large.fixed)
+        and all(_has_effects(large, small, level) for level in small.levels)
+        and _has_variance(large, small)
+        and _has_correlation(large, small)
+    )
+
+
+def _has_effects(large: Rowwise, small: Rowwise, level: int) -> bool:
+    z, match = small.random(level), _matching_level(small, level, large)
+    if match is None or (
+        not level
+        and small.arms.any()
+        and (match or not _function_of(1.0 * small.arms[None], large.arms))
+    ):
+        return False
+    if (
+        not match
+        and 0 not in large.levels
+        and isinstance(large.correlation, Toeplitz | Unstructured)
+    ):
+        return _absorbed(z, large, small)
+    if not large.design.hierarchy.diagonal[match]:
+        return _spanned(z, large.random(match))
+    independent = small.design.hierarchy.diagonal[level] or len(z) == 1
+    return independent and all(
+        any(_spanned(a[None], b[None]) for b in large.random(match)) for a in z
+    )
+
+
+def _absorbed(z: Floats, large: Rowwise, small: Rowwise) -> bool:
+    """Whether a free correlation matrix holds the random effects z."""
+    assert large.errors is not None
+    if not np.ptp(z, axis=1).any() and small.variance is None:
+        return True
+    occasions = np.unique(large.errors.coordinates[0], return_inverse=True)[1]
+    return (
+        isinstance(large.correlation, Unstructured)
+        and isinstance(small.variance, str | None)
+        and _function_of(np.vstack([z, small.log_variance]), occasions)
+        and _spanned(
+            1.0 * (occasions == np.arange(occasions.max() + 1)[:, None]), large.log_variance
+        )
+    )
+
+
+def _has_variance(large: Rowwise, small: Rowwise) -> bool:
+    if isinstance(small.variance, Proportional) or isinstance(large.variance, Proportional):
+        both = isinstance(small.variance, Proportional) and isinstance(large.variance, Proportional)
+        if not both or small.errors is None or large.errors is None:
+            return False
+        if isinstance(large.variance, Known) and not isinstance(small.variance, Known):
+            return False
+        return bool(np.allclose(small.errors.offset, large.errors.offset, rtol=0, atol=_SAME))
+    if large.structure is not None and large.structure.own_variances:
+        return _function_of(small.log_variance, large.units(0))
+    own = small.structure is not None and small.structure.own_variances
+    return not own and _spanned(small.log_variance, large.log_variance)
+
+
+def _has_correlation(large: Rowwise, small: Rowwise) -> bool:
+    if small.correlation is None:
+        return True
+    return (
+        large.correlation is not None
+        and large.correlation.contains(small.correlation)
+        and _matching_level(small, 0, large) == 0
+    )
+
+
+def adds_one_variance(large: Rowwise, small: Rowwise) -> bool:
+    """Whether the larger model has just one more random coefficient, in one T."""
+    sizes = [
+        sum(
+            len(x.design.layout.levels[k]) * (1 if k else x.design.hierarchy.n_arms)
+            for k in x.levels
+        )
+        for x in (large, small)
+    ]
+    return sizes[0] - sizes[1] == 1

@@ -1,0 +1,97 @@
+"""Cluster-robust standard errors without a small-sample adjustment: CR0 and CR1."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.triangles import triangle
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.units import one_per_unit
+from hlmgrowth.inference.base import Extra, Inference
+
+
+class Clusters(NamedTuple):
+    name: str
+    codes: Ints  # (m,): each subject's, from 0
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping(self.codes, int(self.codes.max()) + 1)
+
+
+def read_clusters(design: Design, name: object) -> Clusters:
+    """By default the top-level groups."""
+    schools = design.hierarchy.schools
+    tops = np.arange(len(design.ids)) if schools is None else schools.codes
+    if name is None or (isinstance(name, str) and name == design.levels[-1]):
+        return Clusters(design.levels[-1], tops)
+    if not isinstance(name, str):
+        raise SpecificationError(f"cluster must be a column's name, not a {type(name).__name__}.")
+    units, variable = design.units(-1), design.column(name)
+    cure = f"give cluster= a column whose units each hold whole values of {units.name}"
+    variable = one_per_unit(variable, units, cure)
+    if variable.missing is not None:
+        raise DataError(
+            f"The cluster {name!r} is missing for {units.example(variable.missing.argmax())}. Fill "
+            "it, or leave those rows out with subset=."
+        )
+    codes, values = variable.encode()
+    if len(values) < 2:
+        raise DataError(
+            f"All rows have one value of {name!r}. Robust errors need several clusters."
+        )
+    return Clusters(name, codes[tops])
+
+
+def subject_scores(design: Design, solution: Solution) -> Floats:
+    """(P, m): each subject's part of X'V⁻¹r/σ², which is X' times its whitened EB residuals."""
+    design.require_rows()
+    rows = solution.problem.whiten(solution.fit.alpha)
+    residuals = (rows.y - rows.curve(solution.coefficients())) / solution.fit.sigma2
+    sums = np.array([rows.grouping.sums(column * residuals) for column in rows.columns])
+    return design.layout.combine(
+        sums.reshape(len(rows.columns), len(design.ids)), design.level2_values
+    )
+
+
+def cluster_totals(values: Floats, clusters: Grouping) -> Floats:
+    """(k, clusters) from (k, m)."""
+    return np.array([clusters.sums(row) for row in values]).reshape(len(values), clusters.n_groups)
+
+
+class Sandwich(Inference):
+    kind, normal = "CR0", False
+
+    def __init__(self, design: Design, solution: Solution, clusters: Clusters) -> None:
+        super().__init__(design, solution)
+        self.clusters = clusters.grouping
+        self.errors = (
+            f"{self.kind} standard errors from {self.clusters.n_groups} clusters ({clusters.name})"
+        )
+
+    tests = "t tests"
+
+    def _scores(self) -> Floats:
+        """(P, clusters), where the model's cov(γ̂) is the identity."""
+        scores = self.solution.fit.cov_root.T @ subject_scores(self.design, self.solution)
+        return cluster_totals(scores, self.clusters)
+
+    @cached_property
+    def root(self) -> Floats:
+        scores = self._scores()
+        return self.solution.fit.cov_root @ triangle([scores], len(scores)).T
+
+    def df(self, contrasts: Floats, extra: Extra | None = None) -> Floats:
+        return np.full(len(contrasts), self.clusters.n_groups - 1.0)
+
+
+class ScaledSandwich(Sandwich):
+    kind = "CR1"
+
+    def _scores(self) -> Floats:
+        return super()._scores() * np.sqrt(self.clusters.n_groups / (self.clusters.n_groups - 1))

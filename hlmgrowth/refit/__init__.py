@@ -1,0 +1,1 @@
+"""Fit a model again to simulated outcomes or to other sets of its groups."""

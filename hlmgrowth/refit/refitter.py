@@ -1,0 +1,131 @@
+"""Fit the model again with another outcome, or with its groups counted differently."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.conditioning import CollinearError, ExactFitError
+from hlmgrowth.engine.gaussian.fit import Fit, InvalidStartError, UnidentifiedError, fit_problem
+from hlmgrowth.engine.gaussian.problem import Problem
+from hlmgrowth.engine.gaussian.reduction import reduce_rows
+from hlmgrowth.engine.gaussian.replicates import Replicates
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.formula.design import Design, Observations
+from hlmgrowth.formula.estimability import pose
+
+_GROUPS_A_BATCH = 30_000
+_ROWS_A_BATCH = 1_000_000
+
+
+class Variation(NamedTuple):
+    """One or the other."""
+
+    y: Floats | None = None
+    counts: Ints | None = None  # (m,): the copies of each subject; copy k is in its school's copy k
+
+
+class Refit(NamedTuple):
+    design: Design
+    solution: Solution
+    subjects: Ints  # the fitted subject that each is a copy of
+    copies: Ints  # and which copy
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    """Every refit starts from the estimates, and uses Fisher scoring. None is a failure."""
+
+    design: Design
+    solution: Solution
+
+    @classmethod
+    def of(cls, design: Design, solution: Solution) -> "Refitter":
+        """Without the caller's table, which workers do not need."""
+        return cls(replace(design, held=replace(design.observations, table=None)), solution)
+
+    @property
+    def together(self) -> bool:
+        return self.solution.problem.plain and bool(self.solution.fit.space.size)
+
+    @property
+    def batch(self) -> int:
+        m, n = len(self.design.ids), self.solution.problem.reduction.nobs
+        return max(min(_GROUPS_A_BATCH // m, _ROWS_A_BATCH // n, 256), 1) if self.together else 1
+
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return Replicates(self.solution)
+
+    def fits(self, variations: Sequence[Variation]) -> list[tuple[Problem, Fit] | None]:
+        """Just the estimates, with a problem that gives their meaning."""
+        if not self.together:
+            refits = map(self.refit, variations)
+            return [x and (x.solution.problem, x.solution.fit) for x in refits]
+        if variations[0].y is None:
+            fits = self._replicates.with_counts(np.array([x.counts for x in variations], float))
+        else:
+            fits = self._replicates.with_outcomes(np.array([x.y for x in variations]))
+        return [fit and (self.solution.problem, fit) for fit in fits]
+
+    def refit(self, variation: Variation) -> Refit | None:
+        design, fit, m = self.design, self.solution.fit, len(self.design.ids)
+        subjects, copies, start = np.arange(m), np.zeros(m, np.intp), fit.theta
+        if variation.counts is None:
+            held = design.observations
+            design = replace(design, held=replace(held, rows=replace(held.rows, y=variation.y)))
+        else:
+            design, subjects, copies = _resample(design, variation.counts)
+            if design.errors is not None and design.errors.structure.own_variances:
+                start = np.append(start[:-m], start[-m:][subjects])
+        scale = self.solution.problem.reduction.scale
+        problem = pose(
+            design,
+            reduce_rows(design.observations.rows, design.layout, design.level2_values, scale),
+        )
+        try:
+            fit = fit_problem(problem, reml=fit.reml, start=start)
+        except (CollinearError, ExactFitError, UnidentifiedError, InvalidStartError):
+            return None
+        return Refit(design, Solution(problem, fit), subjects, copies) if fit.converged else None
+
+
+def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
+    """The copies are numbered afresh."""
+    held, old, errors = design.observations, design.hierarchy.schools, design.errors
+    subjects = np.repeat(np.arange(len(counts)), counts)
+    copies = np.arange(len(subjects)) - np.repeat(np.cumsum(counts) - counts, counts)
+    schools, ids = None, pd.RangeIndex(len(subjects), name=design.groups)
+    if old is not None:
+        keys, codes = np.unique(old.codes[subjects] * counts.max() + copies, return_inverse=True)
+        order = np.argsort(codes, kind="stable")
+        subjects, copies, schools = (
+            subjects[order],
+            copies[order],
+            Grouping(codes[order], len(keys)),
+        )
+        ids = pd.MultiIndex.from_arrays([schools.codes, ids], names=design.ids.names)
+    which, rows = held.rows.take(subjects)
+    error_rows = (
+        None if held.errors is None else held.errors.take(which)._replace(own=rows.grouping.codes)
+    )
+    if errors is not None and errors.structure.own_variances:
+        names = np.array(errors.structure.names, object)
+        names = [*names[: -len(counts)], *names[-len(counts) :][subjects]]
+        errors = replace(errors, structure=replace(errors.structure, names=names))
+    variables = {name: variable.take(which) for name, variable in held.variables.items()}
+    resampled = replace(
+        design,
+        hierarchy=design.hierarchy.take(subjects, schools),
+        errors=errors,
+        ids=ids,
+        group_variables={name: v.take(subjects) for name, v in design.group_variables.items()},
+        level2_values=design.level2_values[:, subjects],
+        held=Observations(rows, held.index[which], variables, error_rows),
+    )
+    return resampled, subjects, copies

@@ -1,0 +1,30 @@
+"""Draw new outcomes from a fitted model, with new random effects."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.dense import loadings
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.gaussian.whitening import transform_rows
+from hlmgrowth.formula.design import Design
+
+
+def simulate(
+    design: Design, solution: Solution, generators: Sequence[np.random.Generator]
+) -> Floats:
+    """(b, N): an outcome from each generator."""
+    held, fit, model = design.observations, solution.fit, solution.problem.errors
+    rows = held.rows
+    out = np.sqrt(fit.sigma2) * np.array([rng.standard_normal(len(rows.y)) for rng in generators])
+    if model is not None and held.errors is not None:
+        out = transform_rows(out, rows.grouping, model, held.errors, fit.alpha, color=True)
+    for level in range(len(design.levels)):
+        units = design.units(level)
+        columns = loadings(solution, level, rows.columns[design.layout.random], design.row_arms())
+        draws = np.array(
+            [rng.standard_normal((len(columns), len(units.ids))) for rng in generators]
+        )
+        out += np.einsum("brn,rn->bn", draws.take(units.codes, axis=2), columns)
+    return out + rows.curve(design.layout.coefficients(fit.params, design.level2_values))

@@ -1,0 +1,92 @@
+"""Collect the labelled values that a summary shows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.formula.building import repeated_ids
+from hlmgrowth.inference import components
+from hlmgrowth.report.fit_summary import BlockValues, ErrorValues, FitValues
+from hlmgrowth.results import describe
+from hlmgrowth.structures.variances import Known, PerGroup, Proportional
+
+_MOST_ERROR_ROWS = 60
+
+
+def fit_values(res: Any, alpha: float) -> FitValues:
+    design, fit = res._design, res._solution.fit
+    schools = design.hierarchy.schools
+    return FitValues(
+        outcome=design.outcome_name,
+        groups=design.levels,
+        coefficients=describe.level1_coefficients(design),
+        sizes=[
+            pd.Series(x.sizes) for x in (res._solution.problem.reduction, schools) if x is not None
+        ],
+        dropped_rows=design.dropped.rows,
+        dropped_groups=design.dropped.groups,
+        missing=design.dropped.by_column,
+        repeated_ids=repeated_ids(design.ids),
+        reml=fit.reml,
+        method=fit.method,
+        n_iter=res.n_iter,
+        shortfall=describe.shortfall(fit),
+        singular=fit.singular,
+        criteria={
+            "Log-likelihood": res.llf,
+            "Deviance": res.deviance,
+            "AIC": res.aic,
+            "BIC": res.bic,
+        },
+        inference=res._inference.label,
+        alpha=alpha,
+        fixed=res._table(alpha),
+        blocks=_blocks(res),
+        errors=_errors(res),
+        shares=res.school_share if schools is not None else None,
+    )
+
+
+def _blocks(res: Any) -> list[BlockValues]:
+    design, fit, found = res._design, res._solution.fit, []
+    levels = [res, *map(res.level, design.levels[1:])]
+    tables = [
+        x.variance_tests().assign(reliability=x._heterogeneity.arm_reliability) for x in levels
+    ]
+    for block, (level, label) in enumerate(describe.block_labels(design)):
+        names, diagonal = design.random_names(level), design.hierarchy.diagonal[level]
+        rows = slice(None) if level else slice(block * len(names), (block + 1) * len(names))
+        n = res.n_groups if design.arm is None else int((design.hierarchy.arms == block).sum())
+        found.append(
+            BlockValues(
+                level,
+                label,
+                levels[level].n_groups if level else n,
+                tables[level].iloc[rows].set_axis(names),
+                None if diagonal else levels[level].tau_corr.iloc[rows].set_axis(names),
+                fit.roots[block].shape[1],
+            )
+        )
+    return found
+
+
+def _errors(res: Any) -> ErrorValues:
+    solution, errors = res._solution, res._design.errors
+    table = pd.DataFrame({"estimate": res.error_params, "se": np.nan})
+    if errors is None:
+        return ErrorValues(res.sigma2, "", "", table, [], solution.fit.zero_sigma2)
+    structure, variance = errors.structure, errors.structure.variance
+    shown = structure.n_correlation if isinstance(variance, PerGroup) else len(table)
+    if 0 < shown <= _MOST_ERROR_ROWS and len(table) <= 4 * _MOST_ERROR_ROWS:
+        wanted = components.components(solution.problem)[-len(table) :][:shown]
+        table.iloc[:shown, 1] = components.wald_intervals(solution, wanted, 0.05)[0]
+    meaning = "at predictors of zero" if len(structure.centre) else ""
+    if isinstance(variance, Proportional):
+        meaning = f"times {variance.column}" + ", fixed" * isinstance(variance, Known)
+    elif isinstance(variance, PerGroup):
+        meaning = "mean of the subjects' own"
+    flat = list(table.index[solution.fit.flat])
+    return ErrorValues(
+        res.sigma2, meaning, str(structure), table.iloc[:shown], flat, solution.fit.zero_sigma2
+    )

@@ -1,0 +1,83 @@
+"""Variables, factors and columns as plain state."""
+
+import importlib
+import pickle
+from types import ModuleType
+
+from hlmgrowth.errors import SpecificationError
+from hlmgrowth.formula.coding import Coding, Column
+from hlmgrowth.formula.expressions import Expression
+from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.variables import Variable
+from hlmgrowth.storage import State
+from hlmgrowth.storage.labels import dump_index, load_index
+
+
+def dump_variables(variables: dict[str, Variable]) -> State:
+    return {
+        name: {
+            "kind": v.kind,
+            "values": v.values,
+            "missing": v.missing,
+            "categories": None if v.categories is None else dump_index(v.categories),
+            "ordered": v.ordered,
+        }
+        for name, v in variables.items()
+    }
+
+
+def load_variables(state: State) -> dict[str, Variable]:
+    variables = {}
+    for name, v in state.items():
+        categories = None if v["categories"] is None else load_index(v["categories"])
+        variables[name] = Variable(
+            name, v["kind"], v["values"], v["missing"], categories, v["ordered"]
+        )
+    return variables
+
+
+def dump_coding(coding: Coding) -> State:
+    return {
+        "factors": {source: dump_factor(factor) for source, factor in coding.factors.items()},
+        "columns": [{"name": c.name, "term": c.term, "parts": c.parts} for c in coding.columns],
+    }
+
+
+def load_coding(state: State) -> Coding:
+    return Coding(
+        {source: load_factor(factor) for source, factor in state["factors"].items()},
+        [Column(c["name"], c["term"], c["parts"]) for c in state["columns"]],
+    )
+
+
+def dump_factor(factor: Factor) -> State:
+    expression, modules, constants = factor.expression, {}, {}
+    for name, value in expression.constants.items():
+        if isinstance(value, ModuleType):
+            modules[name] = value.__name__
+            continue
+        try:
+            pickle.dumps(value)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise SpecificationError(
+                f"Cannot save {name!r}, which the term {expression.source} uses ({error}). Define "
+                "it with def at the top level of a module, or make the term a column of the data."
+            ) from None
+        constants[name] = value
+    return {
+        "source": expression.source,
+        "columns": expression.columns,
+        "modules": modules,
+        "constants": constants,
+        "memory": expression.memory,
+        "levels": factor.levels,
+        "width": factor.width,
+        "rowwise": factor.rowwise,
+    }
+
+
+def load_factor(state: State) -> Factor:
+    modules = {name: importlib.import_module(path) for name, path in state["modules"].items()}
+    constants = {**state["constants"], **modules}
+    expression = Expression(state["source"], state["columns"], constants, state["memory"])
+    return Factor(expression, state["levels"], state["width"], state["rowwise"])

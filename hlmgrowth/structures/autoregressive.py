@@ -1,0 +1,107 @@
+"""Autoregressive and moving-average errors, over whole-numbered waves."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.structures.correlation import Correlation
+
+_FIRST_GUESS = 0.3  # of the correlation across a typical gap
+_MAX_ORDER = 12
+_MAX_LAG = 100_000
+
+
+@dataclass(frozen=True)
+class AR1(Correlation):
+    """Errors k waves apart have the correlation rho**k. `time` names the column of waves."""
+
+    time: str
+    values = "whole numbers"
+    markov = True
+
+    def names(self, grid: Floats, levels: list[Any] | None) -> list[str]:
+        return ["rho"]
+
+    def start(self, grid: Floats) -> Floats:
+        return np.arctanh(_FIRST_GUESS ** (1 / grid))
+
+    def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
+        rho, lags = np.tanh(alpha[0]), np.abs(a - b)[0]
+        if rho.real >= 0:
+            return rho**lags
+        return (1 - 2 * (lags % 2)) * (-rho) ** lags  # a complex power needs a positive base
+
+
+@dataclass(frozen=True)
+class ARMA(Correlation):
+    """Stationary errors with `p` autoregressive and `q` moving-average terms, over waves `time`."""
+
+    time: str
+    p: int = 0
+    q: int = 0
+    values = "whole numbers"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        orders = (self.p, self.q)
+        if not all(isinstance(k, Integral) and 0 <= k <= _MAX_ORDER for k in orders) or not any(
+            orders
+        ):
+            raise SpecificationError(
+                f"ARMA has p={self.p!r} and q={self.q!r}. Give whole numbers from 0 to "
+                f"{_MAX_ORDER}, not both 0."
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.time,)
+
+    def contains(self, other: Correlation) -> bool:
+        p, q = (other.p, other.q) if isinstance(other, ARMA) else (1, 0)
+        related = isinstance(other, AR1 | ARMA) and other.time == self.time
+        return related and p <= self.p and q <= self.q
+
+    def names(self, grid: Floats, levels: list[Any] | None) -> list[str]:
+        return [f"{kind}{k + 1}" for kind, n in (("ar", self.p), ("ma", self.q)) for k in range(n)]
+
+    def start(self, grid: Floats) -> Floats:
+        """Away from zero, where the two parts would cancel."""
+        start = np.concatenate([np.full(self.p, 0.05), np.full(self.q, 0.15)])
+        start[0] = np.arctanh(_FIRST_GUESS ** (1 / grid[0] if self.p else 1))
+        return start
+
+    def natural(self, alpha: Floats, grid: Floats) -> Floats:
+        ar, ma = np.split(np.tanh(alpha), [self.p])
+        return np.concatenate([_levinson(ar)[0], -_levinson(-ma)[0]])
+
+    def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
+        """The autoregression's correlations, smoothed by those of the moving average."""
+        lags = np.abs(a - b)[0].astype(np.intp)
+        if (longest := lags.max(initial=0)) > _MAX_LAG:
+            raise DataError(
+                f"{self.time!r} has a lag of {longest}, and the limit for ARMA is {_MAX_LAG}. "
+                "Number the waves, or use hg.CAR1 for continuous time."
+            )
+        ar, head = _levinson(np.tanh(alpha[: self.p]))
+        recursion, impulse = np.append(1.0, -ar), np.zeros(longest + self.p + self.q + 1, ar.dtype)
+        impulse[: self.p + 1] = np.convolve(recursion, head)[: self.p + 1]
+        pure = signal.lfilter([1.0], recursion, impulse)
+        ma = np.append(1.0, self.natural(alpha, grid)[self.p :])
+        both_sides = np.concatenate([pure[self.q : 0 : -1], pure])
+        covariances = np.convolve(both_sides, np.convolve(ma, ma[::-1]), "valid")
+        return (covariances / covariances[0])[lags]
+
+
+def _levinson(partial: Floats) -> tuple[Floats, Floats]:
+    """A stationary autoregression's coefficients and first correlations, from its partial ones."""
+    coefficients, correlations, variance = partial[:0], np.ones(1), 1.0
+    for k in partial:
+        correlations = np.append(correlations, coefficients @ correlations[:0:-1] + k * variance)
+        coefficients = np.append(coefficients - k * coefficients[::-1], k)
+        variance *= 1 - k * k
+    return coefficients, correlations

@@ -1,0 +1,82 @@
+"""What a correlation structure supplies, and what it may learn from the data."""
+
+from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from scipy import sparse
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.errors import SpecificationError
+
+MAX_PARAMETERS = 250
+_MAX_OCCASIONS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Occasions:
+    """Where the rows are, sorted by subject and then by coordinates."""
+
+    coordinates: Floats  # (d, N)
+    subjects: Ints
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """Between each row and the subject's next."""
+        steps = np.diff(self.coordinates)[:, self.subjects[1:] == self.subjects[:-1]]
+        return np.linalg.norm(steps, axis=0)
+
+    def pairs(self) -> Floats:
+        """(2, k): the earlier and the later of each two occasions that some subject has both of."""
+        values, codes = np.unique(self.coordinates[0], return_inverse=True)
+        if len(values) > _MAX_OCCASIONS:
+            raise SpecificationError(
+                f"The rows have {len(values)} distinct occasions, too many for a correlation at "
+                "each lag or pair. Number the waves, or use hg.CAR1 for continuous time."
+            )
+        seen = sparse.csr_array((np.ones(len(codes)), (self.subjects, codes)))
+        return values[np.array(np.nonzero(np.triu((seen.T @ seen).toarray(), 1)))]
+
+
+@dataclass(frozen=True)
+class Correlation(ABC):
+    """α is free and of order one. `grid` is whatever `learn` returned.
+
+    `natural` and `between` must accept complex α, which is how they are differentiated.
+    """
+
+    values: ClassVar[Literal["numbers", "whole numbers", "categories"]] = "numbers"
+    markov: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if wrong := [name for name in self.columns if not isinstance(name, str)]:
+            raise SpecificationError(
+                f"{type(self).__name__} takes the name of a column, not a {type(wrong[0]).__name__}."
+            )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return astuple(self)
+
+    def contains(self, other: "Correlation") -> bool:
+        """Whether `other` is a special case of this."""
+        return other == self
+
+    def learn(self, occasions: Occasions) -> Floats:
+        """By default a typical short gap, to which α is scaled."""
+        return np.quantile(occasions.gaps, [0.25], method="lower")
+
+    @abstractmethod
+    def names(self, grid: Floats, levels: list[Any] | None) -> list[str]: ...
+
+    @abstractmethod
+    def start(self, grid: Floats) -> Floats: ...
+
+    def natural(self, alpha: Floats, grid: Floats) -> Floats:
+        return np.tanh(alpha)
+
+    @abstractmethod
+    def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
+        """The correlation of rows at the coordinates (d, ...); NaN if the data say nothing of it."""

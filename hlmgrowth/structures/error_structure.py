@@ -1,0 +1,70 @@
+"""A correlation and a variance function, fitted to the data's units: the engine's `ErrorModel`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.structures.correlation import Correlation
+from hlmgrowth.structures.variances import Known, PerGroup, Variance
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorStructure:
+    """The engine's σ² is that of a typical row, so that Ψ and α are of order one."""
+
+    correlation: Correlation | None
+    grid: Floats
+    variance: Variance | None
+    names: list[str]  # of the parameters
+    centre: Floats  # (v,): the means of the log variance's predictors
+    basis: Floats  # (v, v): the centred predictors times this are orthonormal
+    unit: float  # the typical value of a column of variances, or of the subjects' own
+
+    @cached_property
+    def _correlation_start(self) -> Floats:
+        return np.empty(0) if self.correlation is None else self.correlation.start(self.grid)
+
+    @property
+    def n_correlation(self) -> int:
+        return len(self._correlation_start)
+
+    @property
+    def start(self) -> Floats:
+        return np.append(self._correlation_start, np.zeros(len(self.names) - self.n_correlation))
+
+    @property
+    def markov(self) -> bool:
+        return self.correlation is not None and self.correlation.markov
+
+    @property
+    def own_variances(self) -> bool:
+        return isinstance(self.variance, PerGroup)
+
+    @property
+    def sigma2(self) -> float | None:
+        return self.unit if isinstance(self.variance, Known | PerGroup) else None
+
+    def correlate(self, alpha: Floats, a: Floats, b: Floats) -> Floats:
+        assert self.correlation is not None
+        return self.correlation.between(alpha, a, b, self.grid)
+
+    def natural(self, alpha: Floats) -> Floats:
+        first, rest = np.split(alpha, [self.n_correlation])
+        if self.correlation is not None:
+            first = self.correlation.natural(first, self.grid)
+        return np.append(
+            first, self.unit * np.exp(rest) if self.own_variances else self.basis @ rest
+        )
+
+    def reported_sigma2(self, alpha: Floats, sigma2: Floats) -> Floats:
+        """At predictors of zero or a column value of one, or the mean of the subjects' own."""
+        coefficients = self.natural(alpha)[self.n_correlation :]
+        if self.own_variances:
+            return coefficients.mean() + 0 * sigma2
+        return sigma2 / self.unit * np.exp(-self.centre @ coefficients)
+
+    def __str__(self) -> str:
+        given = {"correlation": self.correlation, "variance": self.variance}
+        return ", ".join(f"{name}={value!r}" for name, value in given.items() if value is not None)

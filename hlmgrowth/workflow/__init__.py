@@ -1,0 +1,1 @@
+"""Steps of an analysis that involve several fits."""

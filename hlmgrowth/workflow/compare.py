@@ -1,0 +1,112 @@
+"""Likelihood-ratio tests and information criteria for a sequence of models."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.inference import nesting
+from hlmgrowth.results.hlm import HLMResults
+
+_ROUNDING = 1e-6  # of a deviance
+
+
+class Comparison(pd.DataFrame):
+    """A DataFrame that prints its `attrs["notes"]` below it."""
+
+    @property
+    def _constructor(self) -> Any:
+        return pd.DataFrame
+
+    def __repr__(self) -> str:
+        return "\n".join([self.to_string(), *self.attrs.get("notes", ())])
+
+    def _repr_html_(self) -> str:
+        notes = (f"<p>{escape(note)}</p>" for note in self.attrs.get("notes", ()))
+        return "".join([self.to_html(), *notes])
+
+
+def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """Test each model against the one before it.
+
+    REML is kept if all the models have the same fixed part; otherwise they are refitted by ML.
+    `pvalue_boundary` allows for a variance's being tested at zero, where one random coefficient is
+    added. Models that are not nested get information criteria only. `names` labels the rows.
+    """
+    if len(results) == 1 and isinstance(results[0], list | tuple):
+        results = tuple(results[0])
+    if len(results) < 2 or not all(isinstance(res, HLMResults) for res in results):
+        raise SpecificationError(
+            "compare takes two or more fitted results, as in compare(res0, res1)."
+        )
+    labels = list(range(len(results)) if names is None else names)
+    if len(labels) != len(results):
+        raise SpecificationError(f"names must have a label for each of the {len(results)} models.")
+    for label, res in zip(labels, results, strict=True):
+        if not res.converged:
+            raise DataError(
+                f"Model {label} did not converge, so its likelihood is too low. Fit it again."
+            )
+    for pair in pairwise(results):
+        nesting.require_same_observations(
+            *((x._design, x._solution.problem.reduction) for x in pair)
+        )
+    pairs = [
+        (nesting.Rowwise(a._design, b._design), nesting.Rowwise(b._design, a._design))
+        for a, b in pairwise(results)
+    ]
+    reml = all(res.reml for res in results) and all(
+        nesting.same_fixed_part(*pair) for pair in pairs
+    )
+    solutions = [res._solution if reml else res._by_ml for res in results]
+    notes = [f"Likelihoods are {'REML' if reml else 'ML'}."]
+    if not reml and any(res.reml for res in results):
+        reason = (
+            "the fixed parts differ"
+            if all(res.reml for res in results)
+            else "not all were fitted by REML"
+        )
+        notes = [f"Refitted by ML, because {reason}."]
+    npar, llf = (
+        np.array([x.n_parameters for x in solutions]),
+        np.array([x.fit.llf for x in solutions]),
+    )
+    tests = np.full((len(results), 4), np.nan)
+    for row, pair in enumerate(pairs, 1):
+        small, large = pair if npar[row] >= npar[row - 1] else pair[::-1]
+        df, both = abs(npar[row] - npar[row - 1]), f"Models {labels[row - 1]} and {labels[row]}"
+        chi2 = 2 * (llf[row] - llf[row - 1]) * np.sign(npar[row] - npar[row - 1])
+        if not nesting.contains(large, small):
+            notes.append(f"{both} are not nested, so there is no test: use AIC or BIC.")
+        elif not df:
+            notes.append(f"{both} are the same model.")
+        elif chi2 < -1e-3:
+            notes.append(
+                f"{both} have no test: the larger stopped at a lower maximum. Try other start_params."
+            )
+        else:
+            chi2 = chi2 if chi2 > _ROUNDING else 0.0
+            tails = [special.chdtrc(k, chi2) if k else float(chi2 == 0) for k in (df, df - 1)]
+            tests[row] = (
+                chi2,
+                df,
+                tails[0],
+                np.mean(tails) if nesting.adds_one_variance(large, small) else np.nan,
+            )
+    columns = {
+        "npar": npar,
+        "llf": llf,
+        "aic": 2 * (npar - llf),
+        "bic": np.log(results[0].nobs) * npar - 2 * llf,
+    }
+    table = Comparison(
+        columns | dict(zip(["chi2", "df", "pvalue", "pvalue_boundary"], tests.T, strict=True)),
+        labels,
+    )
+    table.attrs = {"notes": notes, "reml": reml}
+    return table
