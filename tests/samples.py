@@ -33,3 +33,19 @@ def panel(n=30, seed=0, visits=(1, 6), root=((1.0, 0.0), (0.2, 0.5)), sigma=0.7)
     y = 5 + 0.5 * x + u[:, 0] + (1 + 0.3 * x + 0.2 * g + u[:, 1]) * t + 0.4 * w
     columns = {"id": ids, "wave": wave, "t": t, "w": w, "x": x, "g": np.array(list("abc"))[g]}
     return pd.DataFrame({**columns, "y": y + sigma * rng.randn(len(ids))})
+
+
+def school_panel(n=24, seed=0, visits=(4, 6), schools=6):
+    """Simulated pupils in schools, with missed waves, serial errors, and rows in no order."""
+    rng = np.random.RandomState(seed)
+    waves = [np.sort(rng.permutation(6)[: rng.randint(visits[0], visits[1] + 1)]) for _ in range(n)]
+    ids, wave = np.repeat(np.arange(n), list(map(len, waves))), np.concatenate(waves)
+    school, arm = ids % schools, ids // schools % 2
+    errors = rng.randn(n, 6) @ np.linalg.cholesky(0.4 ** abs(np.subtract.outer(*[range(6)] * 2))).T
+    u, b = rng.randn(n, 2)[ids] * [1.2, 0.5], rng.randn(schools, 2)[school] * [1.2, 0.5]
+    x, poor, size = rng.randn(n)[ids], rng.randn(schools)[school], len(ids)
+    t, w, v = wave + rng.uniform(-0.3, 0.3, size), rng.randn(size), rng.uniform(0.3, 1.0, size)
+    y = 0.5 * x - 0.4 * poor + (u + b)[:, 0] + (1 + 0.3 * x + (u + b)[:, 1]) * t + 0.4 * w
+    columns = {"id": ids, "school": school, "arm": np.array(["a", "b"])[arm], "wave": wave, "t": t}
+    columns |= {"w": w, "v": v, "x": x, "poor": poor, "y": y + np.sqrt(v) * errors[ids, wave]}
+    return pd.DataFrame(columns).sample(frac=1, random_state=seed)

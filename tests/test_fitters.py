@@ -6,8 +6,7 @@ from scipy.optimize import minimize
 
 import dense
 import hlmgrowth as hg
-from hlmgrowth.engine.gaussian.em import em_step
-from hlmgrowth.engine.gaussian.likelihood import evaluate
+from hlmgrowth.engine.gaussian.em import Step, em_step
 from samples import panel
 
 both_fitters = pytest.mark.parametrize("method", ["fisher", "em"])
@@ -30,10 +29,10 @@ def test_one_plain_em_step_is_the_papers_a10_and_a11():
     a11 = np.mean((shrunk - fitted) ** 2 + w * v + w**2 * var_fitted)
 
     model = hg.hlm("y ~ 0 + a", data, groups="id", level2="~ x")
-    blocks, scale = model._problem.blocks, model._reduction.scale
+    likelihood, scale = model._problem.likelihood(reml=True), model._problem.reduction.scale
     factor = scale * np.sqrt(tau / sigma2)
-    point = evaluate(blocks, factor[None] ** 2, True)
-    factor, new_sigma2 = em_step(blocks, point, factor, sigma2, reml=True, expand=False)
+    point = likelihood.evaluate(factor**2)
+    (factor,), new_sigma2 = em_step(likelihood, point, Step([factor], sigma2), expand=False)
     assert new_sigma2 == pytest.approx(a10, rel=1e-10)
     assert new_sigma2 * (factor / scale).item() ** 2 == pytest.approx(a11, rel=1e-10)
 
@@ -41,11 +40,11 @@ def test_one_plain_em_step_is_the_papers_a10_and_a11():
 @pytest.mark.parametrize("expand", [False, True])
 @pytest.mark.parametrize("reml", [True, False])
 def test_no_em_step_lowers_the_likelihood(model, reml, expand):
-    blocks, factor, values = model._problem.blocks, np.diag([5.0, 0.1]), []
+    likelihood, factors, values = model._problem.likelihood(reml), [np.diag([5.0, 0.1])], []
     for _ in range(30):
-        point = evaluate(blocks, (factor @ factor.T)[None], reml)
+        point = likelihood.evaluate(likelihood.space.from_factors(factors, [])[None])
         values.append(point.llf[0])
-        factor = em_step(blocks, point, factor, point.sigma2[0], reml, expand)[0]
+        factors, _ = em_step(likelihood, point, Step(factors, point.sigma2[0]), expand=expand)
     assert np.diff(values).min() > -1e-10 and values[-1] > values[0] + 10
 
 

@@ -6,7 +6,6 @@ from statsmodels.base.model import LikelihoodModel
 from statsmodels.tools.numdiff import approx_fprime
 
 import hlmgrowth as hg
-from hlmgrowth.engine.gaussian.derivatives import differentiate, differentiate_roughly
 from samples import panel
 
 both_likelihoods = pytest.mark.parametrize("reml", [True, False])
@@ -41,8 +40,22 @@ def test_expected_information(model, textbook, theta, reml):
 @both_likelihoods
 def test_the_cheap_derivatives_of_large_fits_have_the_exact_score(model, reml):
     solution = model.fit(reml=reml, maxiter=1, tol=1e3)._solution
-    arguments = (solution.problem.blocks, solution.point(), not reml)
-    assert_allclose(differentiate_roughly(*arguments).score, differentiate(*arguments).score)
+    likelihood = solution.problem.likelihood(not reml)
+    point = likelihood.evaluate(solution.fit.theta[None])
+    rough, exact = (likelihood.differentiate(point, rough=rough) for rough in (True, False))
+    assert_allclose(rough.score, exact.score)
+
+
+@both_likelihoods
+def test_the_closed_forms_agree_with_the_general_likelihood(model, reml):
+    problem = model._problem
+    found = []
+    for likelihood in (problem.likelihood(reml), problem.nested(reml), problem.nested(reml, True)):
+        point = likelihood.evaluate(problem.start[None])
+        derivatives = likelihood.differentiate(point)
+        parts = (point.llf, derivatives.score, derivatives.traces, derivatives.slopes)
+        found.append(np.concatenate([part.ravel() for part in parts]))
+    assert_allclose(found[1:], [found[0]] * 2, atol=1e-10)
 
 
 def test_outside_the_parameter_space(res):

@@ -51,7 +51,7 @@ class Grouping:
             yield slice(start, stop)
             start = stop
 
-    def sums(self, values: Floats) -> Floats:
+    def sums(self, values: Floats | Ints) -> Floats:
         return np.bincount(self.codes, values, self.n_groups).astype(float, copy=False)
 
     def means(self, values: Floats) -> Floats:

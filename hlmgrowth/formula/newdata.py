@@ -271,8 +271,8 @@ def _read_spread(lookup: _Lookup, rows: Bools, located: bool) -> Spread:
         )
         own = lookup.codes(0)[rows][known]
         found = design.errors.apply(frame, np.where(own < len(design.ids), own, UNSEEN), located)
-        errors = ErrorRows(*(np.zeros((*x.shape[:-1], size), x.dtype) for x in found))
-        errors.offset[:] = np.nan
+        blank = (np.zeros((len(x), size)) for x in (found.predictors, found.coordinates))
+        errors = ErrorRows(np.full(size, np.nan), next(blank), next(blank), np.full(size, UNSEEN))
         for whole, part in zip(errors, found, strict=True):
             whole[..., known] = part
     return Spread(arms, errors, lacking)

@@ -87,7 +87,7 @@ def _constraints(design: Design, level: int, column: int, used: Bools) -> int:
 def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogeneity:
     """Reliability is the mean of τ/(τ + V), and χ² = Σ d²/V."""
     departures, variances = _own_estimates(solution, level)
-    usable, blocks = ~np.isnan(departures).any(axis=0), solution.blocks(level)
+    usable, blocks = ~np.isnan(departures.sum(axis=0)), solution.blocks(level)
     arms = design.hierarchy.arms if len(blocks) > 1 else None
     taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
     tau = taus if arms is None else taus[:, arms]

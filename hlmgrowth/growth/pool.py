@@ -1,11 +1,11 @@
 """The subjects whose data a set of forecasts draws on, as a small problem of their own."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.engine.gaussian.problem import Problem, RawRows
 from hlmgrowth.engine.gaussian.reduction import reduce_rows
 from hlmgrowth.engine.gaussian.rows import Rows
@@ -50,7 +50,7 @@ def gather_pool(
         else reduce_rows(history.rows, own.layout, history.level2_values, own.scale)
     )
 
-    def gather(name: str) -> Floats:
+    def gather(name: str) -> Any:
         ours = getattr(own, name)
         out = np.empty((*ours.shape[:-1], len(members)), ours.dtype)
         out[..., old] = ours[..., members[old]]

@@ -53,7 +53,7 @@ def one_step_dfbeta(design: Design, solution: Solution, level: int) -> Floats:
     standardize = standardizer(point.root, point.sigma2)
     schools = likelihood.school_terms(point, standardize)
     others = np.arange(size + 1, size + 1 + (0 if level or schools is None else schools.rank))
-    out = np.empty((size, len(design.ids_at(level))))
+    out: Floats = np.empty((size, len(design.ids_at(level))))
     totals = np.zeros((size + 1, size + 1, out.shape[1] * level))
     for batch, subjects, solved in likelihood.solved(point, standardize):
         y = solved[[*range(size), *others, size]]

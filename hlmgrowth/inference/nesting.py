@@ -1,6 +1,7 @@
 """Whether two fits are of the same observations, and whether one model contains the other."""
 
 from functools import cached_property
+from math import isclose
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def require_same_observations(first: Data, second: Data) -> None:
             "same numbers of them. Fit both to the same data."
         )
     if a.held is None or b.held is None:
-        same = np.isclose(a_reduced.sum_of_squares, b_reduced.sum_of_squares, rtol=1e-10, atol=0)
+        same = isclose(a_reduced.sum_of_squares, b_reduced.sum_of_squares, rel_tol=1e-10)
     else:
         ours, theirs = a.held.rows, b.held.rows
         pairs = [(ours.y, theirs.y)]
@@ -89,7 +90,7 @@ class Rowwise:
             np.arange(len(self._held.rows.y)) if aligned else np.lexsort([*keys, self._held.rows.y])
         )
         self.structure = None if design.errors is None else design.errors.structure
-        self.correlation = self.structure and self.structure.correlation
+        self.correlation = self.structure.correlation if self.structure else None
         self.variance = self.structure and self.structure.variance
         self.errors = self._held.errors and self._held.errors.take(self._order)
         self.arms = design.row_arms()[self._order]

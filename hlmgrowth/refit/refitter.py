@@ -71,15 +71,15 @@ class Refitter:
             fits = self._replicates.with_counts(np.array([x.counts for x in variations], float))
         else:
             fits = self._replicates.with_outcomes(np.array([x.y for x in variations]))
-        return [fit and (self.solution.problem, fit) for fit in fits]
+        return [(self.solution.problem, fit) if fit else None for fit in fits]
 
     def refit(self, variation: Variation) -> Refit | None:
         design, fit, m = self.design, self.solution.fit, len(self.design.ids)
         subjects, copies, start = np.arange(m), np.zeros(m, np.intp), fit.theta
-        if variation.counts is None:
+        if variation.y is not None:
             held = design.observations
             design = replace(design, held=replace(held, rows=replace(held.rows, y=variation.y)))
-        else:
+        elif variation.counts is not None:
             design, subjects, copies = _resample(design, variation.counts)
             if design.errors is not None and design.errors.structure.own_variances:
                 start = np.append(start[:-m], start[-m:][subjects])
@@ -115,8 +115,8 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
         None if held.errors is None else held.errors.take(which)._replace(own=rows.grouping.codes)
     )
     if errors is not None and errors.structure.own_variances:
-        names = np.array(errors.structure.names, object)
-        names = [*names[: -len(counts)], *names[-len(counts) :][subjects]]
+        names, first = errors.structure.names, errors.structure.n_correlation
+        names = names[:first] + [names[first + subject] for subject in subjects]
         errors = replace(errors, structure=replace(errors.structure, names=names))
     variables = {name: variable.take(which) for name, variable in held.variables.items()}
     resampled = replace(

@@ -66,6 +66,11 @@ def shortfall(fit: Fit) -> str | None:
             "The likelihood keeps rising as the level-1 variance goes to zero, because each "
             "group's own curve can pass through all its rows. Name fewer coefficients in random=."
         )
+    if fit.alpha.min(initial=0) < -12:
+        return (
+            "The likelihood keeps rising as a level-1 variance goes to zero, because the model can "
+            "pass through those rows exactly. Use a simpler variance=, or subjects with more rows."
+        )
     steps, other = len(fit.history) - 1, "em" if fit.method == "fisher" else "fisher"
     gap = f", with the log-likelihood still to rise by about {fit.gain:.2g}" * (0 < fit.gain < inf)
     simpler = (

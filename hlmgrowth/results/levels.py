@@ -117,10 +117,8 @@ class Level(Fitted):
         require_same_observations(
             *((x._design, x._solution.problem.reduction) for x in (self, baseline))
         )
-        if (
-            baseline._design.levels != self._design.levels
-            or (baseline._arms != self._arms
-            and not self._level)
+        if baseline._design.levels != self._design.levels or (
+            baseline._arms != self._arms and not self._level
         ):
             raise SpecificationError(
                 "Give the baseline the same groups= and tau_by= as this model."

@@ -9,7 +9,8 @@ from scipy import signal
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.structures.correlation import Correlation
+from hlmgrowth.structures.correlation import Correlation, Occasions
+from hlmgrowth.structures.decay import decay_rate, decay_start
 
 _FIRST_GUESS = 0.3  # of the correlation across a typical gap
 _MAX_ORDER = 12
@@ -24,17 +25,27 @@ class AR1(Correlation):
     values = "whole numbers"
     markov = True
 
+    def learn(self, occasions: Occasions) -> Floats:
+        """Also the lag whose correlation is tanh(α), or 0 if the gaps cannot show a negative rho."""
+        step, grid = np.gcd.reduce(occasions.gaps.astype(np.int64)), super().learn(occasions)
+        return np.append(grid, step if step % 2 and grid[0] <= 3 * step else 0)
+
     def names(self, grid: Floats, levels: list[Any] | None) -> list[str]:
         return ["rho"]
 
     def start(self, grid: Floats) -> Floats:
-        return np.arctanh(_FIRST_GUESS ** (1 / grid))
+        return np.arctanh(_FIRST_GUESS ** (grid[2:] / grid[1])) if grid[2] else decay_start(grid)
+
+    def natural(self, alpha: Floats, grid: Floats) -> Floats:
+        return self.between(alpha, np.zeros((1, 1)), np.ones((1, 1)), grid)
 
     def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
-        rho, lags = np.tanh(alpha[0]), np.abs(a - b)[0]
-        if rho.real >= 0:
-            return rho**lags
-        return (1 - 2 * (lags % 2)) * (-rho) ** lags  # a complex power needs a positive base
+        lags = np.abs(a - b)[0]
+        if not grid[2]:
+            return np.exp(lags * -decay_rate(alpha, grid)[0])
+        if (r := np.tanh(alpha[0])).real >= 0:
+            return r ** (lags / grid[2])
+        return (1 - 2 * (lags % 2)) * (-r) ** (lags / grid[2])  # a complex power's base is positive
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class ARMA(Correlation):
     def start(self, grid: Floats) -> Floats:
         """Away from zero, where the two parts would cancel."""
         start = np.concatenate([np.full(self.p, 0.05), np.full(self.q, 0.15)])
-        start[0] = np.arctanh(_FIRST_GUESS ** (1 / grid[0] if self.p else 1))
+        start[0] = np.arctanh(_FIRST_GUESS ** (1 / grid[1] if self.p else 1))
         return start
 
     def natural(self, alpha: Floats, grid: Floats) -> Floats:

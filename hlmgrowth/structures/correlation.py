@@ -49,6 +49,7 @@ class Correlation(ABC):
 
     values: ClassVar[Literal["numbers", "whole numbers", "categories"]] = "numbers"
     markov: ClassVar[bool] = False
+    tabulated: ClassVar[bool] = False  # whether each correlation is the tanh of one element of α
 
     def __post_init__(self) -> None:
         if wrong := [name for name in self.columns if not isinstance(name, str)]:
@@ -65,8 +66,8 @@ class Correlation(ABC):
         return other == self
 
     def learn(self, occasions: Occasions) -> Floats:
-        """By default a typical short gap, to which α is scaled."""
-        return np.quantile(occasions.gaps, [0.25], method="lower")
+        """By default the shortest gap and a typical one, to which α is scaled."""
+        return np.quantile(occasions.gaps, [0, 0.5], method="lower")
 
     @abstractmethod
     def names(self, grid: Floats, levels: list[Any] | None) -> list[str]: ...

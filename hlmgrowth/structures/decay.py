@@ -4,20 +4,35 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.structures.correlation import Correlation
+from hlmgrowth.structures.correlation import Correlation, Occasions
+
+
+def decay_rate(alpha: Floats, grid: Floats) -> Floats:
+    """α is the logit of the correlation across the shortest gap.
+
+    In the log of the range, the likelihood would flatten so fast that a step could get lost there.
+    """
+    if alpha[0].real < 0:
+        return (np.log(1 + np.exp(alpha)) - alpha) / grid[0]
+    small = np.exp(-alpha)
+    return 2 * np.arctanh(small / (2 + small)) / grid[0]  # log1p, which NumPy rounds if complex
+
+
+def decay_start(grid: Floats) -> Floats:
+    """A range of one typical gap."""
+    return -np.log(np.expm1(grid[:1] / grid[1]))
 
 
 @dataclass(frozen=True)
 class _Decay(Correlation):
-    """α is the log of the range, in typical gaps."""
-
     def start(self, grid: Floats) -> Floats:
-        return np.zeros(1)
+        return decay_start(grid)
 
     def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
-        return np.exp(np.linalg.norm(a - b, axis=0) * (-np.exp(-alpha[0]) / grid[0]))
+        return np.exp(np.linalg.norm(a - b, axis=0) * -decay_rate(alpha, grid)[0])
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,7 @@ class CAR1(_Decay):
         return ["rho"]
 
     def natural(self, alpha: Floats, grid: Floats) -> Floats:
-        return np.exp(-np.exp(-alpha) / grid)
+        return np.exp(-decay_rate(alpha, grid))
 
 
 @dataclass(frozen=True)
@@ -41,8 +56,15 @@ class Spatial(_Decay):
     x: str
     y: str
 
+    def learn(self, occasions: Occasions) -> Floats:
+        """Neighbours in the sorted order need not be the nearest, so a tree finds those."""
+        at, subjects = occasions.coordinates, occasions.subjects
+        points = np.vstack([at, subjects * 2 * np.ptp(at, axis=1).sum()]).T
+        nearest = KDTree(points).query(points[np.bincount(subjects)[subjects] > 1], k=2)[0][:, 1]
+        return np.quantile(nearest, [0, 0.5])
+
     def names(self, grid: Floats, levels: list[Any] | None) -> list[str]:
         return ["range"]
 
     def natural(self, alpha: Floats, grid: Floats) -> Floats:
-        return np.exp(alpha) * grid
+        return 1 / decay_rate(alpha, grid)

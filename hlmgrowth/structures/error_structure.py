@@ -58,6 +58,14 @@ class ErrorStructure:
             first, self.unit * np.exp(rest) if self.own_variances else self.basis @ rest
         )
 
+    def bend_ratios(self, alpha: Floats) -> Floats:
+        ratios, first = np.full(len(alpha), np.nan), self.n_correlation
+        if self.own_variances:
+            ratios[first:] = 1.0
+        elif self.correlation is not None and self.correlation.tabulated:
+            ratios[:first] = -2 * np.tanh(alpha[:first])
+        return ratios
+
     def reported_sigma2(self, alpha: Floats, sigma2: Floats) -> Floats:
         """At predictors of zero or a column value of one, or the mean of the subjects' own."""
         coefficients = self.natural(alpha)[self.n_correlation :]

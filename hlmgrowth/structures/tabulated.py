@@ -15,6 +15,7 @@ class Toeplitz(Correlation):
 
     time: str
     values = "whole numbers"
+    tabulated = True
 
     def contains(self, other: Correlation) -> bool:
         return other.columns == self.columns and not isinstance(other, Unstructured)
@@ -40,6 +41,7 @@ class Unstructured(Correlation):
 
     time: str
     values = "categories"
+    tabulated = True
 
     def contains(self, other: Correlation) -> bool:
         return other.columns == self.columns

@@ -52,9 +52,9 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
             raise DataError(
                 f"Model {label} did not converge, so its likelihood is too low. Fit it again."
             )
-    for pair in pairwise(results):
+    for fits in pairwise(results):
         nesting.require_same_observations(
-            *((x._design, x._solution.problem.reduction) for x in pair)
+            *((x._design, x._solution.problem.reduction) for x in fits)
         )
     pairs = [
         (nesting.Rowwise(a._design, b._design), nesting.Rowwise(b._design, a._design))

@@ -19,6 +19,9 @@ class Derivatives:
     trace: Floats  # (b, n): tr(V⁻¹Vₐ)
     traces: Floats  # (b, 3, n, n): tr(VₐV⁻¹V_b A) for A = V⁻¹, HH' and dd'
     slopes: Floats  # (b, n, P + 1, P + 1): [H d]'Vₐ[H d]
+    bend: Floats | float = (
+        0.0  # (n, n): what V's second derivatives add to the observed information
+    )
 
     def restricted(self, embedding: Floats | None) -> "Derivatives":
         if embedding is None:
@@ -59,9 +62,9 @@ class Derivatives:
     def observed(self, profiled: bool = True) -> Floats:
         """(b, n + 1, n + 1): minus the Hessian, with γ profiled out or held fixed.
 
-        This takes V to be linear in θ, and in its last element σ² to be at its optimum.
+        The last element takes σ² to be at its optimum.
         """
-        theta = self.traces[:, 2] - self._expected_theta(self.reml)
+        theta = self.traces[:, 2] - self._expected_theta(self.reml) + self.bend
         if profiled:
             cross = self.slopes[..., :-1, -1]
             theta = theta - cross @ cross.swapaxes(1, 2)

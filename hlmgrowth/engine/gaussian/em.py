@@ -48,7 +48,7 @@ def em_step(
         errors -= expand * explained
         for i, change in zip(own, changes, strict=True):
             part = space.cones[i].loading @ factors[i]
-            excess = part.T @ moments.g @ part / moments.count
+            excess = part.T @ moments.g @ part / moments.n_groups
             values, vectors = np.linalg.eigh(np.eye(len(excess)) + excess)
             spread = compose(np.sqrt(np.maximum(values, 0)), vectors)
             factors[i] = (factors[i] + expand * change) @ spread
@@ -122,7 +122,7 @@ def expectation_maximization(
         velocity, bend = middle - origin, x - 2 * middle + origin
         stride = min(float(np.linalg.norm(velocity) / (np.linalg.norm(bend) + 1e-300)), reach)
         if stride > 1:
-            far = origin + 2 * stride * velocity + stride**2 * bend
+            far: Floats = origin + 2 * stride * velocity + stride**2 * bend
             far, far_point = step(far, likelihood.evaluate(space.from_factors(*split(far))[None]))
             if far_point.llf[0] >= point.llf[0]:
                 x, point, reach = far, far_point, max(reach, 4 * stride)

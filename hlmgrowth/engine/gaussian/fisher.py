@@ -1,5 +1,7 @@
 """Fisher scoring on θ, for b replicates at once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hlmgrowth.engine.arrays import Bools, Floats
@@ -37,7 +39,8 @@ def fisher_scoring(
     b = len(search.llf)
     target, length, stride = search.theta.copy(), np.ones(b), np.ones(b)
     resolution, steps, newton = np.zeros(b), np.zeros(b, int), np.zeros(b, bool)
-    active = np.arange(b)
+    active, newton_steps = np.arange(b), 0
+    bend: Floats | float = 0.0
     moved = np.isfinite(search.llf)
     going = moved.copy()
     while True:
@@ -47,6 +50,12 @@ def fisher_scoring(
             if derivatives is None or not fresh.all():
                 rough = likelihood.large and not newton.any()
                 derivatives = likelihood.take(which).differentiate(point.take(fresh), rough=rough)
+            # The curvature of a level-1 structure costs two passes a parameter, so it is reused.
+            if space.n_free and newton[0]:
+                newton_steps += 1
+                if newton_steps > 2 and newton_steps % min(1 + space.n_free // 3, 5) == 0:
+                    bend = likelihood.curved(point, derivatives).bend
+                derivatives = replace(derivatives, bend=bend)
             proposal = propose(likelihood, search.theta[which], derivatives, newton[which])
             crawling = proposal.gain > _CRAWLING * search.gain[which]
             newton[which] |= crawling & (proposal.gain < _NEAR)
@@ -79,8 +88,9 @@ def fisher_scoring(
 
 def _well_inside(space: Space, theta: Floats, target: Floats) -> Bools:
     """Whether no eigenvalue is about to vanish, and the step changes no digit that is printed."""
-    smallest = np.min([np.linalg.eigvalsh(x)[:, 0] for x in space.matrices(theta)], axis=0)
-    return np.abs(target - theta).max(axis=1) < 1e-6 * smallest
+    steps = [np.abs(target - theta)[:, cone.span].max(axis=1) for cone in space.cones]
+    smallest = [np.linalg.eigvalsh(matrix)[:, 0] for matrix in space.matrices(theta)]
+    return (np.array(steps) < 1e-6 * np.array(smallest)).all(axis=0)
 
 
 def _between(space: Space, start: Floats, end: Floats, share: Floats) -> Floats:

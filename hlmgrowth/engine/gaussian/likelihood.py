@@ -17,6 +17,8 @@ from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.space import Space
 from hlmgrowth.engine.triangles import cholesky
 
+LARGE = 1000  # subjects for each fixed effect
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -34,7 +36,7 @@ class Point:
 class Moments(NamedTuple):
     """What an EM step needs of one block's groups, where E(vv' | y)/σ² = I + Λ'GΛ for u = Λv."""
 
-    count: float
+    n_groups: float
     g: Floats  # (q, q): ΣG
     zz: Floats  # (q, q): ΣZ'Z
     products: Floats  # (q², q²): Σ vec(Z'Z)vec(G)'
@@ -47,7 +49,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def total(cls, parts: list["Moments"]) -> "Moments":
-        return cls(*map(sum, zip(*parts, strict=True)))
+        return cls._make(map(sum, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,6 +119,12 @@ class Likelihood(ABC):
         if standardize is None:
             standardize = standardizer(point.root, point.sigma2)
         return self._differentiate(point, standardize, rough).restricted(self.space.embedding)
+
+    def curved(
+        self, point: Point, derivatives: Derivatives, residual: Floats | None = None
+    ) -> Derivatives:
+        """With their `bend`. γ is profiled out, or else held where [X y]·`residual` is r/σ."""
+        return derivatives
 
 
 def standardizer(root: Floats, sigma2: Floats) -> Floats:

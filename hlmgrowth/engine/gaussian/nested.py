@@ -1,13 +1,13 @@
 """The likelihood of any model: level-1 structures, a Ψ for each arm, and subjects within schools."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Bools, Floats
 from hlmgrowth.engine.gaussian.absorption import (
     Batch,
     Schools,
@@ -19,10 +19,14 @@ from hlmgrowth.engine.gaussian.absorption import (
     mix,
 )
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
-from hlmgrowth.engine.gaussian.likelihood import Likelihood, Moments, Point, standardizer
+from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, standardizer
 from hlmgrowth.engine.gaussian.traces import SchoolTerms, Traces
 from hlmgrowth.engine.gaussian.whitening import ErrorModel, make_whitener
 from hlmgrowth.engine.symmetric import psd_root
+
+_STEP = 1e-4
+_VANISHING = 1e-9
+_LOST = 1e13  # the ratio of a row's random variance to its level-1 variance
 
 
 class State(NamedTuple):
@@ -37,6 +41,26 @@ class Nested(Likelihood):
     batches: list[Batch]
     errors: ErrorModel | None
     school_weights: Floats | None  # (schools,); None with two levels
+
+    @property
+    def large(self) -> bool:
+        top = self.school_weights
+        groups = sum(len(batch.subjects) for batch in self.batches)
+        return (
+            self.errors is None
+            and groups > LARGE * self.n_fixed
+            and (top is None or len(top) > 50 * self.n_fixed)
+        )
+
+    def runaway(self, theta: Floats, margin: float = 1.0) -> Bools:
+        """Also when a subject's own variance is heading for zero."""
+        own = self.errors is not None and self.errors.own_variances
+        lowest = (
+            theta[:, self.space.free][:, self.errors.n_correlation :].min(axis=1)
+            if own and self.errors
+            else 0
+        )
+        return super().runaway(theta, margin) | (lowest < np.log(_VANISHING / margin))
 
     def _factorize(self, theta: Floats) -> tuple[Floats, Floats, State | None]:
         try:
@@ -61,6 +85,12 @@ class Nested(Likelihood):
                 columns = whitener.whiten(columns)
                 log_det += batch.weigh(whitener.log_det).sum()
             f, solved, ridge, log_dets = absorb(columns[:q], columns[q:], factors[batch.arm])
+            if (
+                np.trace(factors[batch.arm] @ factors[batch.arm].T)
+                * np.square(columns[:q]).max(initial=0)
+                > _LOST
+            ):
+                raise np.linalg.LinAlgError("The level-1 variance is lost in rounding")
             log_det += batch.weigh(log_dets).sum()
             for part in (solved[q3:], ridge[q3:]):
                 gram += flat(batch.weigh(part)) @ flat(part).T
@@ -73,14 +103,14 @@ class Nested(Likelihood):
         schools, log_dets = absorb_schools(sums[:q3], stacks.transpose(sums[q3:]), factors[-1])
         explained = stacks.product(sums[q3:], schools.root)
         gram -= flat(explained * weights) @ flat(explained).T
-        return gram, log_det + log_dets @ weights, State(states, schools)
+        return gram, log_det + float(log_dets @ weights), State(states, schools)
 
     def solved(self, point: Point, standardize: Floats) -> Iterator[tuple[Batch, Subjects, Floats]]:
         """Each batch's rows of [H d], and within schools of E and of V⁻¹U as well."""
         schools, k = self.school_terms(point, standardize), self.n_fixed + 1
         for batch, subjects in zip(self.batches, point.state.subjects, strict=True):
             own = np.tensordot(standardize[0].T, subjects.solved[-k:], 1)
-            if schools is not None:
+            if schools is not None and batch.schools is not None:
                 own, head = mix(subjects.solved[:-k], schools.mixing.take(batch.schools, -1)), own
                 own[:k] += head
             yield batch, subjects, own
@@ -106,6 +136,34 @@ class Nested(Likelihood):
         precisions = [precision[None] for precision in sums.precisions]
         parts = (sums.trace[None], sums.traces[None], sums.slopes[None])
         return Derivatives(self.reml, self.dof, precisions, *parts)
+
+    def curved(
+        self, point: Point, derivatives: Derivatives, residual: Floats | None = None
+    ) -> Derivatives:
+        """V is curved only in α, and that block comes from differences of the analytic score.
+
+        The elements whose second derivative is a multiple of their first need none.
+        """
+        if self.errors is None:
+            return derivatives
+        free, straight = self.space.free, derivatives.observed(profiled=residual is None)[0]
+
+        def score(theta: Floats) -> Floats:
+            if not np.isfinite((moved := self.evaluate(theta)).llf[0]):
+                return np.full(self.space.n_free, np.nan)
+            standardize = standardizer(moved.root, point.sigma2)
+            if residual is not None:
+                standardize[0, :, -1] = residual
+            return self.differentiate(moved, standardize, rough=True).score[0, free]
+
+        ratios = np.append(np.zeros(free.start), self.errors.bend_ratios(point.theta[0, free]))
+        bend = np.diag(-derivatives.score[0] * np.nan_to_num(ratios))
+        for j in np.flatnonzero(np.isnan(ratios)).tolist():
+            step = _STEP * np.eye(1, free.stop, j)
+            slope = (score(point.theta - step) - score(point.theta + step)) / (2 * _STEP)
+            if np.isfinite(slope).all():  # else α is too near the edge of valid correlations
+                bend[j, free] = bend[free, j] = slope - straight[j, free]
+        return replace(derivatives, bend=bend)
 
     def blended_products(self, point: Point, blend: Floats) -> Floats:
         """(P, P): the sum over a and b of blend[a, b]·H'VₐV⁻¹V_bH."""

@@ -15,7 +15,6 @@ from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.fit import Fit
 from hlmgrowth.engine.gaussian.likelihood import standardizer
 from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.solution import observed_information
 from hlmgrowth.engine.gaussian.whitening import complex_step
 from hlmgrowth.engine.symmetric import congruence, pairs
 from hlmgrowth.engine.triangles import invert
@@ -147,9 +146,8 @@ class PackedLikelihood:
 
     def hessian(self) -> Floats:
         size, derivatives = len(self._fixed), self._derivatives
-        observed = observed_information(
-            self._problem, self._likelihood, self._point, derivatives, self._contrast
-        )
+        curved = self._likelihood.curved(self._point, derivatives, self._contrast)
+        observed = curved.observed(profiled=False)[0]
         observed[-1, -1] = self._residual @ self._residual / 2
         working = block_diag(np.eye(size), observed + self._bend())
         cross = np.vstack([derivatives.slopes[0, :, :-1, -1], self._residual[:-1]])

@@ -13,10 +13,8 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
-from hlmgrowth.engine.gaussian.likelihood import Likelihood, Moments, Point, whitener
+from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, whitener
 from hlmgrowth.engine.symmetric import sandwich, svec, units
-
-_LARGE = 1000  # groups for each fixed effect
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +25,7 @@ class Plain(Likelihood):
 
     @property
     def large(self) -> bool:
-        return self.z.shape[-1] > _LARGE * (self.n_fixed + 1)
+        return self.z.shape[-1] > LARGE * (self.n_fixed + 1)
 
     def take(self, replicates: Ints) -> Self:
         fields = {name: getattr(self, name) for name in ("columns", "within", "nobs", "weights")}

@@ -17,7 +17,7 @@ _RIDGE = 1e-11
 _LEAST_CURVATURE = 0.02
 # An element of α moves by about this at most. Its information vanishes faster than its score where
 # a correlation tends to zero or one, so without a limit neither step nor gain would ever be small.
-_REACH = 3.0
+_REACH = 2.0
 _NO_INFORMATION = 1e-7
 
 
@@ -39,7 +39,9 @@ def standard_basis(
     back, forth = np.zeros_like(information), np.zeros_like(information)
     for block, span, loading, _ in space.cones:
         values, vectors = np.linalg.eigh(loading.T @ derivatives.precisions[block] @ loading)
-        lengths = np.sqrt(np.maximum(values, EPS * values[:, -1:]))[:, None, :]
+        lengths = np.sqrt(np.maximum(values, EPS * np.abs(values).max(axis=1, keepdims=True)))[
+            :, None, :
+        ]
         part = congruence(vectors / lengths)
         size = np.sqrt(
             np.abs((part * (information[:, span, span] @ part)).sum(axis=1).mean(axis=1))

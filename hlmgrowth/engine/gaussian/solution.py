@@ -8,16 +8,12 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.fit import Fit
-from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point, standardizer
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.threads import single_blas_thread
 from hlmgrowth.engine.triangles import invert
-
-_STEP = 1e-4
 
 
 class Information(NamedTuple):
@@ -49,7 +45,7 @@ class Solution:
             likelihood = self.problem.likelihood(self.fit.reml)
             point = likelihood.evaluate(self.fit.theta[None])
             derivatives = likelihood.differentiate(point)
-            observed = observed_information(self.problem, likelihood, point, derivatives)
+            observed = likelihood.curved(point, derivatives).observed()[0]
         expected, slopes = derivatives.expected()[0], derivatives.fixed_slopes[0]
         return Information(derivatives.score[0], expected, observed, slopes)
 
@@ -108,41 +104,3 @@ class Solution:
     def without_rows(self) -> "Solution":
         kept = None if self.problem.errors is None else (self.reduction, self.information)
         return Solution(replace(self.problem, raw=None), self.fit, kept)
-
-
-def observed_information(
-    problem: Problem,
-    likelihood: Likelihood,
-    point: Point,
-    derivatives: Derivatives,
-    residual: Floats | None = None,
-) -> Floats:
-    """With γ profiled out, or else held where [X y]·`residual` is r/σ.
-
-    V is curved in α. That adds a term to the analytic information, for which the block of α is
-    taken from central differences of the analytic score. A subject's own variance needs none: its
-    second derivative is its first.
-    """
-    observed = derivatives.observed(profiled=residual is None)[0]
-    if (errors := problem.errors) is None:
-        return observed
-    free = problem.space.free
-
-    def score(theta: Floats) -> Floats:
-        moved = likelihood.evaluate(theta)
-        if not np.isfinite(moved.llf[0]):
-            return np.full(problem.space.n_free, np.nan)
-        standardize = standardizer(moved.root, point.sigma2)
-        if residual is not None:
-            standardize[0, :, -1] = residual
-        return likelihood.differentiate(moved, standardize, rough=True).score[0, free]
-
-    curved = errors.n_correlation if errors.own_variances else problem.space.n_free
-    own = np.arange(free.start + curved, free.stop)
-    observed[own, own] -= derivatives.score[0, own]
-    for j in range(free.start, free.start + curved):
-        step = _STEP * np.eye(1, free.stop, j)
-        slope = (score(point.theta - step) - score(point.theta + step)) / (2 * _STEP)
-        if np.isfinite(slope).all():  # else α is too near the edge of valid correlations
-            observed[j, free] = observed[free, j] = slope
-    return observed

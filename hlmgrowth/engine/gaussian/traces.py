@@ -16,7 +16,7 @@ from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.absorption import Batch, Schools, Subjects, flat, inner, mix
 from hlmgrowth.engine.gaussian.space import Space
-from hlmgrowth.engine.symmetric import sandwich, svec, units
+from hlmgrowth.engine.symmetric import pairs, sandwich, svec, units
 
 
 class SchoolTerms(NamedTuple):
@@ -37,11 +37,22 @@ class SchoolTerms(NamedTuple):
         return cls(np.concatenate(parts), precision, hd, schools.root.shape[1], weights)
 
 
-def _by_unit(values: Floats) -> Floats:
-    """(columns, n, q, m): each unit matrix Eₐ times the vectors (columns, q, m)."""
-    c, q, m = values.shape
-    n = len(units(q))
-    return (units(q).reshape(n * q, q) @ values).reshape(c, n, q, m)
+def _apply_units(z: Floats, vectors: Floats) -> Floats:
+    """(columns, n, rows, m): ZEₐv for each unit matrix Eₐ and the vectors (columns, q, m)."""
+    out = np.empty((len(vectors), len(units(len(z))), z.shape[1], vectors.shape[2]))
+    for a, (i, j) in enumerate(zip(*pairs(len(z)), strict=True)):
+        if i == j:
+            np.multiply(vectors[:, i, None], z[i], out=out[:, a])
+        else:
+            np.einsum("inm,cim->cnm", z[[i, j]] * 0.5**0.5, vectors[:, [j, i]], out=out[:, a])
+    return out
+
+
+def _unit_forms(vectors: Floats, weighted: Floats) -> Floats:
+    """(n, k, k): Σ A'EₐA over the groups, for A given as (k, q, m)."""
+    k, q, m = vectors.shape
+    gram = (weighted.reshape(k * q, m) @ vectors.reshape(k * q, m).T).reshape(k, q, k, q)
+    return svec(gram.swapaxes(1, 2)).transpose(2, 0, 1)
 
 
 def _pairs(precision: Floats, weighted: Floats) -> Floats:
@@ -58,7 +69,10 @@ def _gram(left: Floats, right: Floats) -> Floats:
 
 
 class Traces:
-    """The fields of `Derivatives`, in full coordinates. With `rough`, only those of the score."""
+    """The fields of `Derivatives`, in full coordinates.
+
+    With `rough` there are no traces with HH' and dd', nor any of second order that involve α.
+    """
 
     def __init__(
         self,
@@ -70,49 +84,52 @@ class Traces:
     ) -> None:
         self._spans, self._schools, self._rough, self._blend = space.spans, schools, rough, blend
         self._k, n = size + 1, space.spans[-1].stop
+        # The columns are [H d E V⁻¹U]. Each Vₐ is applied to those from `_first` on.
+        self._first, self._rank = self._k * rough, 0 if schools is None else schools.rank
         self.precisions = [np.zeros_like(block.scale) for block in space.blocks]
         self.trace, self.traces = np.zeros(n), np.zeros((3, n, n))
         self.slopes, self.blended = np.zeros((n, size + 1, size + 1)), np.zeros((size, size))
-        if schools is not None:  # [E V⁻¹U]'Vₐ[H d E V⁻¹U] for each school
-            columns = len(schools.mixing)
-            self._by_school = np.zeros((columns, n, columns - self._k, len(schools.weights)))
+        if schools is not None:  # [E V⁻¹U]'Vₐ times those columns, for each school
+            columns, count = len(schools.mixing), len(schools.weights)
+            self._by_school = np.zeros((columns - self._first, n, columns - self._k, count))
 
     def add_subjects(self, batch: Batch, subjects: Subjects, solved: Floats) -> None:
-        z, k, span = subjects.z, self._k, self._spans[batch.arm]
-        solved_z = subjects.solve(z)
+        z, k, span, used = subjects.z, self._k, self._spans[batch.arm], self._k + self._rank
+        solved_z, on_z = subjects.solve(z), inner(z, solved)
         precision = inner(z, solved_z)
         weighted = batch.weigh(precision)
         self.precisions[batch.arm] += weighted.sum(axis=-1)
         self.trace[span] += svec(weighted.sum(axis=-1))
         self.traces[0, span, span] += _pairs(precision, weighted)
+        self.slopes[span] += _unit_forms(on_z[:k], batch.weigh(on_z[:k]))
         which = np.arange(span.start, span.stop)
-        coefficients = _by_unit(inner(z, solved))
-        products = mix(z, coefficients)
-        used = 0 if self._rough else k + (0 if self._schools is None else self._schools.rank)
-        solved_products = mix(solved_z, coefficients[:used])
+        products = _apply_units(z, on_z[self._first :])
+        solved_products = _apply_units(solved_z, on_z[self._first : used])
         if subjects.whitener is not None:
             touched = self._spans[-1].start + subjects.whitener.touched
-            more = self._add_errors(batch, subjects, solved, solved_z, touched)
+            more = self._add_errors(batch, subjects, solved, solved_z, touched)[self._first :]
             which = np.concatenate([which, touched])
             products = np.concatenate([products, more], axis=1)
-            solved_products = np.concatenate([solved_products, subjects.solve(more[:used])], axis=1)
-        self.slopes[which] += (flat(products[:k]) @ flat(batch.weigh(solved[:k])).T).swapaxes(0, 1)
-        if used:
-            self._add_products(which, batch.weigh(products[:used]), solved_products)
-        if self._schools is not None and batch.schools is not None:
+            more = subjects.solve(more[: len(solved_products)])
+            solved_products = np.concatenate([solved_products, more], axis=1)
+        self._add_products(which, batch.weigh(products[: len(solved_products)]), solved_products)
+        if self._schools is not None:
             schools, sums = batch.by_school(inner(solved[k:], products))
             self._by_school[:, which[:, None], :, schools] += sums.transpose(1, 3, 0, 2)
 
     def _add_errors(
         self, batch: Batch, subjects: Subjects, solved: Floats, solved_z: Floats, touched: Ints
     ) -> Floats:
-        """The traces under Π that involve α. Returns each Ωₐ times `solved`."""
+        """The sums under Π that involve α. Returns each Ωₐ times `solved`."""
         assert subjects.whitener is not None
-        f, span = subjects.f, self._spans[batch.arm]
+        f, k, span = subjects.f, self._k, self._spans[batch.arm]
         action = subjects.whitener.differentiate(np.concatenate([solved, f, solved_z]))
         products, on_f, on_z = np.split(action.products, [len(solved), len(solved) + len(f)])
-        small = inner(f, on_f)
+        products, small = np.ascontiguousarray(products), inner(f, on_f)
         self.trace[touched] += batch.weigh(action.trace - np.einsum("iaim->am", small)).sum(axis=1)
+        self.slopes[touched] += (flat(products[:k]) @ flat(batch.weigh(solved[:k])).T).swapaxes(
+            0, 1
+        )
         if not self._rough:
             self.traces[0][np.ix_(touched, touched)] += sum(
                 sign * _gram(batch.weigh(part), part).sum(axis=0)
@@ -124,10 +141,11 @@ class Traces:
         return products
 
     def _add_products(self, which: Ints, left: Floats, right: Floats) -> None:
-        """A part of Y'VₐV⁻¹V_bY, for the columns Y = [H d E] or [H d]."""
-        size, square = self._k - 1, np.ix_(which, which)
-        by_column = _gram(left, right)
-        self.traces[0][square] -= 2 * by_column[self._k :].sum(axis=0)
+        """A part of Y'VₐV⁻¹V_bY, for the columns Y from `_first` to the end of d or of E."""
+        size, square, by_column = self._k - 1, np.ix_(which, which), _gram(left, right)
+        self.traces[0][square] -= 2 * by_column[self._k - self._first :].sum(axis=0)
+        if self._rough:
+            return
         self.traces[1][square] += by_column[:size].sum(axis=0)
         self.traces[2][square] += by_column[size]
         if self._blend is not None:
@@ -137,22 +155,22 @@ class Traces:
     def add_schools(self) -> None:
         if (schools := self._schools) is None:
             return
-        k, rank, span, weights = self._k, schools.rank, self._spans[-2], schools.weights
+        k, rank, span, weights = self._k - self._first, self._rank, self._spans[-2], schools.weights
         on_e, on_u = self._by_school[:, :, :rank], self._by_school[:, :, rank:]
         small = on_e[k : k + rank]
         self.precisions[-1] += schools.precision @ weights
         self.trace -= np.einsum("iaim->am", small) @ weights
         self.trace[span] = svec(self.precisions[-1])
-        own = np.zeros_like(on_u[:k])
-        own[:, span] = _by_unit(schools.hd)
-        self.slopes[span] = (flat(own[:, span]) @ flat(schools.hd * weights).T).swapaxes(0, 1)
-        if self._rough:
-            return
+        self.slopes[span] = _unit_forms(schools.hd, schools.hd * weights)
         cross = svec((on_u[k + rank :] @ weights).swapaxes(0, 1))
         self.traces[0] += _gram(small * weights, small).sum(axis=0)
         self.traces[0, :, span] += cross
         self.traces[0, span] += cross.T
         self.traces[0, span, span] = _pairs(schools.precision, schools.precision * weights)
+        if self._rough:
+            return
+        own = np.zeros_like(on_u[:k])
+        own[:, span] = _apply_units(np.eye(len(schools.precision))[..., None], schools.hd)
         left = np.concatenate([-on_e[:k], on_u[:k], own], axis=2) * weights
         right = np.concatenate([on_e[:k], own, on_u[:k] + mix(schools.precision, own)], axis=2)
         self._add_products(np.arange(len(self.trace)), left, right)

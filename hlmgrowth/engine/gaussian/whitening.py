@@ -49,6 +49,9 @@ class ErrorModel(Protocol):
     def natural(self, alpha: Floats) -> Floats:
         """The parameters as they are reported."""
 
+    def bend_ratios(self, alpha: Floats) -> Floats:
+        """Rₐₐ/Rₐ for a set of elements among which Rₐ_b is zero, and NaN for the others."""
+
     def reported_sigma2(self, alpha: Floats, sigma2: Floats) -> Floats: ...
 
 
@@ -61,7 +64,8 @@ class ErrorRows(NamedTuple):
     own: Ints  # (...): the subject whose variance it has, or -1 for their mean
 
     def take(self, which: Ints) -> "ErrorRows":
-        return ErrorRows(*(values[..., which] for values in self))
+        offset, predictors, coordinates = (values[..., which] for values in self[:3])
+        return ErrorRows(offset, predictors, coordinates, self.own[which])
 
     def log_variance(self, model: ErrorModel, alpha: Floats) -> Floats:
         coefficients = alpha[model.n_correlation :]
@@ -76,6 +80,14 @@ class RowBatch:
     rows: Ints  # (n, m), in order of the first coordinate; padding repeats the last row
     real: Floats  # (n, m): one, or zero for padding
     errors: ErrorRows | None
+
+    @cached_property
+    def patterns(self) -> tuple[Ints, Ints]:
+        """A subject with each distinct set of coordinates, and which set each subject has."""
+        assert self.errors is not None
+        at = self.errors.coordinates.reshape(-1, len(self.subjects))
+        _, examples, pattern = np.unique(at, axis=1, return_index=True, return_inverse=True)
+        return examples, pattern.ravel()
 
     def gather(self, values: Floats) -> Floats:
         return values.take(self.rows, axis=-1) * self.real
@@ -204,30 +216,41 @@ class MarkovWhitener(Whitener):
 
 
 class DenseWhitener(Whitener):
-    """Any correlation, through each subject's Cholesky factor. Matrices here are (m, n, n)."""
+    """Any correlation, through a Cholesky factor (n, n) for each distinct pattern of occasions."""
 
     def __init__(self, model: ErrorModel, batch: RowBatch, alpha: Floats) -> None:
         super().__init__(model, batch, alpha)
+        self._examples, self._pattern = batch.patterns
         self._factor = np.linalg.cholesky(self._matrices(self._alpha))
         self._inverse = np.linalg.inv(self._factor)
-        self.log_det = self.log_det + 2 * np.log(np.einsum("mii->im", self._factor)).sum(axis=0)
+        self.log_det = (
+            self.log_det + 2 * np.log(np.einsum("mii->im", self._factor)).sum(axis=0)[self._pattern]
+        )
+
+    def _per_subject(self, matrices: Floats, axis: int = 0) -> Floats:
+        return matrices.take(self._pattern, axis)
 
     def _matrices(self, alpha: Floats) -> Floats:
-        at, real = self._errors.coordinates.swapaxes(1, 2), self._real.T > 0
+        at, real = (
+            self._errors.coordinates[..., self._examples].swapaxes(1, 2),
+            self._real.T[self._examples] > 0,
+        )
         matrices = self._model.correlate(alpha, at[..., None], at[..., None, :])
         return np.where(real[..., None] & real[:, None], matrices, np.eye(real.shape[1]))
 
     def whiten(self, values: Floats) -> Floats:
-        return np.ascontiguousarray((self._inverse @ (values / self._sd).T).T)
+        return np.ascontiguousarray((self._per_subject(self._inverse) @ (values / self._sd).T).T)
 
     def color(self, values: Floats) -> Floats:
-        return (self._factor @ values.T).T * self._sd
+        return (self._per_subject(self._factor) @ values.T).T * self._sd
 
     def differentiate(self, values: Floats) -> Action:
         w = self._inverse
         correlation = w @ complex_step(self._matrices, self._alpha) @ w.swapaxes(1, 2)
-        half = (w * self._variance_slopes.swapaxes(1, 2)[:, :, None] / 2) @ self._factor
-        omegas = np.concatenate([correlation, half + half.swapaxes(2, 3)])
+        half = (
+            self._per_subject(w, 0) * self._variance_slopes.swapaxes(1, 2)[:, :, None] / 2
+        ) @ self._per_subject(self._factor, 0)
+        omegas = np.concatenate([self._per_subject(correlation, 1), half + half.swapaxes(2, 3)])
         return Action(
             (omegas @ np.ascontiguousarray(values.T)).transpose(3, 0, 2, 1),
             np.einsum("amii->am", omegas),
