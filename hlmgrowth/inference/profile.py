@@ -5,6 +5,7 @@ within χ²/2 of its maximum, so each end is one constrained optimization. Its v
 triangular factor of each cone's matrix, α and φ, scaled to have about unit information.
 """
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -21,7 +22,7 @@ from hlmgrowth.inference.wald import critical
 
 MAX_PARAMETERS = 60
 _ON_THE_EDGE = 1e-4  # of the region, in log-likelihood
-_FAR_OUT = 12.0  # an element of α past this has run to its limit
+_FAR_OUT = 12.0  # an element of α that can move this far has no bound
 
 
 class Profile:
@@ -56,6 +57,8 @@ class Profile:
         self._nudge = np.linalg.solve(
             self._scale, 0.3 * diagonals * (self._centre == 0) / np.sqrt(np.diag(curvature))
         )
+        across = (diagonals == 0) & (np.arange(len(diagonals)) < fit.space.free.start)
+        self._sideways = across / np.sqrt(max(across.sum(), 1))
         self._room = lru_cache(maxsize=2)(self._evaluate)
 
     def _position(self, x: Floats) -> Floats:
@@ -97,59 +100,84 @@ class Profile:
 
     def interval(self, component: Component) -> tuple[float, float]:
         """NaN for an end that was not found."""
-        # Where a variance can be zero, any correlation fits.
-        if any(self._end(spread, -1) == 0 for spread in component.spreads):
-            return -1.0, 1.0
-        return self._end(component, -1), self._end(component, 1)
+        with np.errstate(all="ignore"):  # a trial far out may overflow
+            # Where a variance can be zero, any correlation fits.
+            if any(self._end(spread, -1) == 0 for spread in component.spreads):
+                return -1.0, 1.0
+            return self._end(component, -1), self._end(component, 1)
 
     def _end(self, component: Component, sign: int) -> float:
+        if (element := component.element) is not None:
+            return self._end_of_element(component, element, sign)
         estimate = component.value(self._at(0 * self._nudge))
-        limit = {"sd": (0.0, np.inf), "corr": (-1.0, 1.0)}.get(component.kind, (-np.inf, np.inf))[
-            sign > 0
-        ]
+        limits = {"sd": (0.0, np.inf), "corr": (-1.0, 1.0), "error": (-np.inf, np.inf)}
+        limit, unit = limits[component.kind][sign > 0], estimate if component.kind == "sd" else 1.0
         if np.isclose(estimate, limit, rtol=1e-12, atol=0):
             return limit
+        logged = (component.kind, sign) == ("sd", 1)
+        goal = (lambda w: np.log(component.at(w))) if logged else lambda w: sign * component.at(w)
+        ends = []
+        for w, room, settled in self._searches(goal):
+            gap = abs((value := component.value(w)) - limit)
+            if room > -_ON_THE_EDGE and gap < (1e-3 if room > _ON_THE_EDGE else 1e-7) * unit:
+                return limit
+            if settled:
+                ends.append(sign * value)
+                # Around a singular fit the region can have a lobe for each sign of a correlation.
+                if not self._fit.singular:
+                    break
+        return sign * max(ends, default=np.nan)
+
+    def _end_of_element(self, component: Component, element: int, sign: int) -> float:
+        """The search is held within reach, and an end that gets there is the parameter's limit."""
+        w = self._at(0 * self._nudge)
+        wall = sign * w[element] + _FAR_OUT
+        flat = self._fit.flat[element - self._fit.space.free.start]
+        if flat and sign * w[element] < 0:
+            wall = _FAR_OUT
 
         def goal(w: Floats) -> Floats:
-            if component.element is not None:
-                return w[component.element]
-            return (
-                np.log(component.at(w)) if (component.kind, sign) == ("sd", 1) else component.at(w)
-            )
+            return sign * w[element]
+
+        for found, room, settled in self._searches(goal, wall):
+            if room > -_ON_THE_EDGE and goal(found) > wall - 1e-3:
+                found[element] = sign * 700.0
+                value = component.value(found)
+                return (
+                    value
+                    if 1e-200 < abs(value) < 1e200
+                    else np.sign(value) * np.inf
+                    if abs(value) > 1
+                    else 0.0
+                )
+            if settled:
+                return component.value(found)
+        return np.nan
+
+    def _searches(
+        self, goal: Callable[[Floats], Floats], wall: float = np.inf
+    ) -> Iterator[tuple[Floats, float, bool]]:
+        """Maximize from one start after another: w, its room, and whether it is on the edge."""
 
         def slope(v: Floats) -> Floats:
             return self._pull_back(v, complex_step(goal, self._at(v)))
 
-        with np.errstate(all="ignore"):
-            origin, size = goal(self._at(self._nudge)), np.linalg.norm(slope(self._nudge))
-            direction = sign * slope(self._nudge) / size
-            for share in (0.7, 0.2, 1.5):
-                found = optimize.minimize(
-                    lambda v: sign * (origin - goal(self._at(v))) / size,
-                    self._nudge + share * self._z * direction,
-                    jac=lambda v: -sign * slope(v) / size,
-                    method="SLSQP",
-                    constraints={
-                        "type": "ineq",
-                        "fun": lambda v: self._room(v.tobytes())[0],
-                        "jac": lambda v: self._room(v.tobytes())[1],
-                    },
-                    options={"ftol": 1e-9 + 1e-15 * self._likelihood.nobs[0], "maxiter": 300},
-                )
-                w, room = self._at(found.x), self._room(found.x.tobytes())[0]
-                if (
-                    component.element is not None
-                    and room > _ON_THE_EDGE
-                    and sign * goal(w) > _FAR_OUT
-                ):
-                    w[component.element] = sign * np.inf
-                    return component.value(w)
-                value = component.value(w)
-                if found.success and abs(room) < _ON_THE_EDGE:
-                    near = 1e-4 * estimate if component.kind == "sd" else 1e-8
-                    return limit if abs(value - limit) < near else value
-                if room > 0 and abs(value - limit) < 1e-3 * (
-                    estimate if component.kind == "sd" else 1
-                ):
-                    return limit
-        return np.nan
+        origin, direction = goal(self._at(self._nudge)), slope(self._nudge)
+        size = np.linalg.norm(direction)
+        constraints = [
+            (lambda v: self._room(v.tobytes())[0], lambda v: self._room(v.tobytes())[1]),
+            (lambda v: (wall - goal(self._at(v))) / size, lambda v: -slope(v) / size),
+        ][: 1 + (wall < np.inf)]
+        starts = [self._nudge + 0.7 * self._z * direction / size]
+        starts += [0.2 * starts[0] + sign * self._z * self._sideways for sign in (1, -1)]
+        for start in starts:
+            found = optimize.minimize(
+                lambda v: (origin - goal(self._at(v))) / size,
+                start,
+                jac=lambda v: -slope(v) / size,
+                method="SLSQP",
+                constraints=[{"type": "ineq", "fun": f, "jac": jac} for f, jac in constraints],
+                options={"ftol": 1e-9 + 1e-15 * self._likelihood.nobs[0], "maxiter": 300},
+            )
+            room = self._room(found.x.tobytes())[0]
+            yield self._at(found.x), room, found.success and abs(room) < _ON_THE_EDGE

@@ -161,7 +161,7 @@ class Diagnostics(Fitted):
         if found.n_failed:
             warn(
                 f"The model cannot be fitted without each of {found.n_failed} groups, such as "
-                f"{found.cooks_distance.isna().idxmax()!r}, so their influence is NaN.",
+                f"{ids[found.cooks_distance.isna()].tolist()[0]!r}, so their influence is NaN.",
                 DataWarning,
             )
         return found
