@@ -11,7 +11,7 @@ import dense
 
 @dataclass
 class Model:
-    """y ~ t + w with level2 x, on `samples.school_panel`. `p` is a Series of variance parameters."""
+    """y ~ t + w with level2 x, on `samples.school_panel`. `p` holds variance parameters."""
 
     data: pd.DataFrame
     random: str = "t"

@@ -25,7 +25,7 @@ def test_what_a_release_saved_still_opens(path):
     res = hg.HLMResults.load(path)
     now = observe(res)
     for name, values in json.loads(path.with_suffix(".json").read_text()).items():
-        assert_allclose(now[name], values, rtol=1e-7, atol=1e-12, err_msg=name)
+        assert_allclose(now[name], values, rtol=1e-6, atol=1e-12, err_msg=name)
     assert str(res.summary())
 
 

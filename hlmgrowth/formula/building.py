@@ -154,7 +154,8 @@ def _arrange(
     assert arm.levels is not None
     if arm.width > MAX_ARMS:
         raise SpecificationError(
-            f"tau_by={name!r} has {arm.width} values, and the limit is {MAX_ARMS}. Merge categories."
+            f"tau_by={name!r} has {arm.width} values, and the limit is {MAX_ARMS}. Merge "
+            "categories."
         )
     if (counts := np.bincount(codes)).min() < 2:
         raise DataError(
@@ -172,7 +173,7 @@ def _code_level3(
     second: Coder,
     pairs: list[tuple[int, int]],
 ) -> tuple[Coder, list[tuple[int, int, int]]]:
-    """Level 3 is evaluated on one row for each school. Each fixed effect is a column of each level."""
+    """Level 3, evaluated on one row a school, and each fixed effect's column at each level."""
     if schools is None:
         third = Coder({}, {}, by_name=True)
         third.coding.columns.append(Column(join_names(), (), ()))

@@ -73,9 +73,9 @@ def _refuse_constant_slopes(design: Design) -> None:
                 design.observations.rows.columns[place], design, level
             ):
                 raise SpecificationError(
-                    f"{column.name} is constant within every {name}, so it cannot have a slope that "
-                    f"varies between them. Move it to level{level + 2}='~ {':'.join(column.term)}', "
-                    "or keep it out of random=."
+                    f"{column.name} is constant within every {name}, so it cannot have a slope "
+                    f"that varies between them. Move it to level{level + 2}='~ "
+                    f"{':'.join(column.term)}', or keep it out of random=."
                 )
 
 
@@ -134,7 +134,7 @@ def _collinear_fixed(design: Design, effects: Ints) -> DataError:
 def _collinear(
     design: Design, names: list[str], values: Floats, parts: list[Column], role: str
 ) -> DataError:
-    """The last of `names` depends on the others. It is `values`, from these columns of each level."""
+    """The last of `names` depends on the others. It is `values`, made of each level's part."""
     start = f"The {role} {names[-1]} cannot be estimated"
     if cell := _empty_cell(design, parts):
         return DataError(f"{start}: no row has {cell}. Merge categories, or drop the interaction.")
@@ -143,7 +143,8 @@ def _collinear(
             f"{start}: its column is {values[0]:g} in every row used. Remove it from the model, "
             "or check the data."
         )
-    cure = "Remove one of these terms; if they are powers of a large number, such as a calendar year, centre it first."
+    cure = "Remove one of these terms; if they are powers of a large number, such as a calendar "
+    cure += "year, centre it first."
     if any(source.startswith(("cr(", "cc(")) for column in parts for source in column.term):
         cure = "This spline holds an intercept: give it constraints='center'."
     return DataError(f"{start}: its column is collinear with {listing(names[:-1])}. {cure}")
@@ -200,7 +201,7 @@ def explain_unidentified(design: Design, problem: Problem, error: UnidentifiedEr
             )
             where = design.levels[block.level] + ("" if arm is None else f" in the arm {arm!r}")
             found.append(f"the variance of {', '.join(names)} between values of {where}")
-    what = " from ".join(found)
+    what = " and ".join(found)
     if design.errors is not None and error.involved.any():
         structure = design.errors.structure
         names = [structure.names[i] for i in np.flatnonzero(error.involved)]

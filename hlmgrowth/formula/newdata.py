@@ -127,7 +127,7 @@ class _Lookup:
         return read(self.table, name).conform(self.design.categories.get(name))
 
     def variable(self, name: str) -> Variable:
-        """A group's value comes from the row, else from the fit or the history, else from its group."""
+        """A group's value is the row's, else the fit's or the history's, else another row's."""
         design = self.design
         if name not in design.group_variables or name in self.table:
             own = self.column(name)
@@ -178,7 +178,8 @@ class _Lookup:
         history = name in self.design.means and self.table.argument == "exog"
         cure = "Pass the subject's observed rows as history=, or add" if history else "Add"
         return DataError(
-            f"{self.table.argument} does not give {name}, and {who}. {cure} a column named {name!r}."
+            f"{self.table.argument} does not give {name}, and {who}. {cure} a column named "
+            f"{name!r}."
         )
 
     def frame(self, names: list[str]) -> dict[str, Variable]:
@@ -284,7 +285,8 @@ def read_one_subject(design: Design, data: Any) -> tuple[pd.Index, Floats, Sprea
     lookup = _Lookup(design, table)
     if len(lookup.subjects.ids) > 1:
         raise DataError(
-            f"rows has {len(lookup.subjects.ids)} values of {design.groups!r}. Give one subject's rows."
+            f"rows has {len(lookup.subjects.ids)} values of {design.groups!r}. Give one subject's "
+            "rows."
         )
     frame, everything = lookup.frame(coding.inputs), np.ones(len(table), bool)
     found = _read_spread(lookup, everything, located=True)

@@ -118,4 +118,6 @@ def suggest(name: object, choices: Iterable[object]) -> str:
 
 def listing(items: Iterable[object], most: int = 12) -> str:
     shown = [repr(item) for item in items]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" * (len(shown) > most))
+    return ", ".join(shown[:most] or ["none"]) + (
+        f" and {len(shown) - most} more" * (len(shown) > most)
+    )

@@ -6,7 +6,6 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.posterior import school_sums
 from hlmgrowth.engine.gaussian.reduction import Projection, column_scale, project
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.triangles import dependent_columns, invert
@@ -35,10 +34,12 @@ def standardized_effects(solution: Solution, level: int) -> Floats:
 
 
 def fitted_coefficients(design: Design, solution: Solution, level: int) -> Floats:
-    """What the fixed effects predict. A school's are the mean of its subjects'."""
-    coefficients = design.layout.coefficients(solution.fit.params, design.level2_values)
-    schools = design.hierarchy.schools
-    return school_sums(coefficients, schools) / schools.sizes if level and schools else coefficients
+    """What the fixed effects predict. A school's are at level-2 predictors of zero."""
+    params, values = solution.fit.params, design.level2_values
+    if level and (schools := design.hierarchy.schools):
+        params = params * [not second.parts for _, second, _ in design.effects]
+        values = values[:, schools.bounds[:-1]]
+    return design.layout.coefficients(params, values)
 
 
 def empirical_bayes(design: Design, solution: Solution, level: int) -> Floats:

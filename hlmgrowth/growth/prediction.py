@@ -107,7 +107,7 @@ class Forecast:
         return mean
 
     def _errors(self, conditioned: _Conditioned, roots: list[Floats]) -> tuple[Floats, Floats]:
-        """The contrasts (rows, P), and the rest of the error variance of a score and an observation."""
+        """The contrasts (rows, P), and the other error variance of a score and an observation."""
         (reduction, found, carried, z, noise), pool, layout = (
             conditioned,
             self._pool,

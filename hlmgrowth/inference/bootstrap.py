@@ -69,7 +69,8 @@ def _run(job: Callable[[range], list[Any]], n: Any, batch: int, n_jobs: Any) -> 
         )
     if len(draws) < n:
         warn(
-            f"{n - len(draws)} of the {n} bootstrap replicates could not be fitted, and are left out.",
+            f"{n - len(draws)} of the {n} bootstrap replicates could not be fitted, and are left "
+            "out.",
             ConvergenceWarning,
         )
     return draws

@@ -31,7 +31,8 @@ def check_predictor(design: Design, name: Any, role: str) -> None:
     if not isinstance(name, str) or name not in predictors(design):
         shown = repr(name) if isinstance(name, str) else f"A {type(name).__name__}"
         raise SpecificationError(
-            f"{shown}, given as {role}, is not a predictor in the model. {suggest(name, predictors(design))}"
+            f"{shown}, given as {role}, is not a predictor in the model. "
+            f"{suggest(name, predictors(design))}"
         )
 
 
@@ -162,7 +163,8 @@ def moderation(design: Design, name: Any, moderator: Any, at: Setting) -> tuple[
     sizes = np.abs(first) + np.abs(last)
     if (np.abs(last - first) <= 1e-7 * sizes).all():
         raise SpecificationError(
-            f"The slope of {name} does not depend on {moderator!r} in this model. Add their interaction."
+            f"The slope of {name} does not depend on {moderator!r} in this model. Add their "
+            "interaction."
         )
     if (np.abs(between - first - np.outer(shares[2:], last - first)) > 1e-4 * sizes + 1e-300).any():
         raise SpecificationError(

@@ -166,8 +166,9 @@ class HLM(LikelihoodModel):
             if start is not None:
                 raise arguments.invalid_start() from None
             raise DataError(
-                "The level-1 errors of some rows are almost perfectly correlated, or their variances "
-                "differ beyond precision. Merge rows that are nearly at one time, and check the variances."
+                "The level-1 errors of some rows are almost perfectly correlated, or their "
+                "variances differ beyond precision. Merge rows that are nearly at one time, and "
+                "check the variances."
             ) from None
         if shortfall := describe.shortfall(fit):
             warn(f"The fit did not converge. {shortfall}", ConvergenceWarning)
@@ -276,8 +277,8 @@ class HLM(LikelihoodModel):
     def __repr__(self) -> str:
         design = self._design
         return (
-            f"<HLM: {design.formula}, {self._problem.reduction.nobs} rows in {len(design.ids)} groups "
-            f"({design.groups}); see fit()>"
+            f"<HLM: {design.formula}, {self._problem.reduction.nobs} rows in {len(design.ids)} "
+            f"groups ({design.groups}); see fit()>"
         )
 
 

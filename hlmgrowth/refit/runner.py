@@ -1,4 +1,4 @@
-"""The one replicate runner: workers, a progress bar, and seeds that do not depend on the workers."""
+"""The one replicate runner: workers, a progress bar, and a seed for each replicate."""
 
 from collections.abc import Callable
 from numbers import Integral

@@ -203,7 +203,8 @@ def _boundary(block: BlockValues) -> str:
     assert block.correlations is not None
     matrix = block.correlations.to_numpy()
     for i, j in np.argwhere(np.triu(np.abs(matrix) > 1 - 1e-9, 1)):
-        return f"the correlation of {names[i]} with {names[j]}{block.where} is estimated as {matrix[i, j]:+.0f}"
+        pair = f"{names[i]} with {names[j]}{block.where}"
+        return f"the correlation of {pair} is estimated as {matrix[i, j]:+.0f}"
     return f"the {len(names)} random coefficients{block.where} vary in only {block.rank} dimensions"
 
 
@@ -218,7 +219,8 @@ def _boundary_notes(values: FitValues) -> Iterator[str]:
     if names := values.errors.at_boundary:
         yield (
             f"Singular fit: {', '.join(names[:5])}{' and others' * (len(names) > 5)} has run to "
-            "the end of its range. The fixed effects can be used; consider a simpler level-1 structure."
+            "the end of its range. The fixed effects can be used; consider a simpler level-1 "
+            "structure."
         )
     if values.errors.zero:
         yield (
@@ -239,14 +241,14 @@ def _model_notes(values: FitValues) -> Iterator[str]:
         for x in values.blocks
         if x.correlations is None and len(x.variances) > 1
     }:
-        yield f"The random coefficients of {' and of '.join(diagonal)} are constrained to be uncorrelated."
+        yield f"The random coefficients of {' and of '.join(diagonal)} are held uncorrelated."
     if (
         values.shares is not None
         and values.shares.index.nlevels == 1
         and values.shares.notna().any()
     ):
         shares = ", ".join(f"{name} {share:.1%}" for name, share in values.shares.dropna().items())
-        yield f"Share of each coefficient's variance between values of {values.groups[1]}: {shares}."
+        yield f"Share of each variance that is between values of {values.groups[1]}: {shares}."
 
 
 def _sample_notes(values: FitValues) -> Iterator[str]:

@@ -44,7 +44,8 @@ class Influence:
 
     def __repr__(self) -> str:
         top = self.summary_frame().iloc[:, :3].nlargest(10, "cooks_distance")
-        return f"The most influential of {len(self.dfbeta)} groups ({self.method}, {self.n_failed} failed)\n{top}"
+        how = f"{self.method}, {self.n_failed} failed"
+        return f"The most influential of {len(self.dfbeta)} groups ({how})\n{top}"
 
 
 class Diagnostics(Fitted):
@@ -76,7 +77,7 @@ class Diagnostics(Fitted):
         return self._by_row(assumptions.normalized_residuals(self._design, self._solution))
 
     def autocorrelation(self, time: str | None = None, max_lag: int = 5) -> pd.DataFrame:
-        """Of `normalized_resid` within subjects, by lag in `time` (by default that of `correlation=`).
+        """Of `normalized_resid` within subjects, by lag in `time` or the structure's column.
 
         `bound` is 1.96 standard errors for independent values. Estimating each subject's curve
         pulls the autocorrelations of short series below zero.
@@ -103,7 +104,7 @@ class Diagnostics(Fitted):
 
     @property
     def r_squared(self) -> pd.Series:
-        """The variance shares of the fixed part (`marginal`) and with the random (`conditional`)."""
+        """The variance explained by the fixed part (`marginal`), and by both (`conditional`)."""
         return pd.Series(
             assumptions.r_squared(self._design, self._solution), ["marginal", "conditional"]
         )
@@ -116,7 +117,7 @@ class Diagnostics(Fitted):
         )
 
     def normality_tests(self) -> pd.DataFrame:
-        """Compare the standardized residuals, and each coefficient's own estimates, with the normal.
+        """Compare the groups' own estimates and the residuals, standardized, with the normal.
 
         `kurtosis` is in excess of the normal's, `outliers` counts values beyond ±3, and `pvalue`
         is D'Agostino and Pearson's, from 20 values on.

@@ -29,7 +29,7 @@ def contrast_table(
 
 
 class Estimates:
-    """`params`, `bse`, `tvalues`, `ddf`, `pvalues`, `conf_int()`, `cov_params()` and `summary()`."""
+    """Has `params`, `bse`, `tvalues`, `ddf` and `pvalues`, as a model's results do."""
 
     def __init__(
         self,

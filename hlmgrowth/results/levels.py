@@ -155,8 +155,8 @@ class Level(Fitted):
             differs := np.abs(ours.T @ ours - other.T @ other) > 1e-7 * np.outer(sizes, sizes)
         ).any():
             raise DataError(
-                f"{names[np.flatnonzero(differs.any(axis=0))[-1]]} has another origin or unit in the "
-                "baseline, so its variances mean something else. Fit both to the same columns."
+                f"{names[np.flatnonzero(differs.any(axis=0))[-1]]} has another origin or unit in "
+                "the baseline, so its variances mean something else. Fit both to the same columns."
             )
 
     def group_coefs(self, kind: str = "eb") -> pd.DataFrame:

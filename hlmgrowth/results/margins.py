@@ -28,7 +28,7 @@ def grid_index(at: dict[str, list[Any]]) -> pd.Index:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JohnsonNeyman:
-    """`bounds` are where the slope's significance changes; `regions` describes each side of them."""
+    """`bounds` are where the slope's significance changes; `regions` lie between them."""
 
     slope: str
     moderator: str
@@ -39,8 +39,9 @@ class JohnsonNeyman:
 
     def __repr__(self) -> str:
         return (
-            f"The slope of {self.slope} by {self.moderator}, which runs from {self.observed[0]:g} to "
-            f"{self.observed[1]:g} in the data (alpha = {self.alpha:g})\n{self.regions.to_string(index=False)}"
+            f"The slope of {self.slope} by {self.moderator}, which runs from {self.observed[0]:g} "
+            f"to {self.observed[1]:g} in the data (alpha = "
+            f"{self.alpha:g})\n{self.regions.to_string(index=False)}"
         )
 
 

@@ -56,7 +56,8 @@ def _as_series(value: Any) -> pd.Series:
         return pd.Series([float(x) for x in np.ravel(value)])
     except (TypeError, ValueError):
         raise SpecificationError(
-            f"statistic returned a {type(value).__name__}. It must return numbers, such as res.params."
+            f"statistic returned a {type(value).__name__}. It must return numbers, such as "
+            "res.params."
         ) from None
 
 
@@ -130,8 +131,8 @@ class Resampling(Fitted):
             value = _as_series(statistic(results(fitted, refit.solution, own)))  # type: ignore[call-arg]
             if not value.index.equals(estimate.index):
                 raise SpecificationError(
-                    "statistic must return the same labels for every replicate. The cases bootstrap "
-                    "numbers its groups afresh, so tables by group do not."
+                    "statistic must return the same labels for every replicate. The cases "
+                    "bootstrap numbers its groups afresh, so tables by group do not."
                 )
             return value.to_numpy()
 

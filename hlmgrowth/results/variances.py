@@ -117,8 +117,8 @@ class Variances(Resampling):
             bounds = np.array([profile.interval(component) for component in wanted]).reshape(-1, 2)
             if lost := list(index[np.isnan(bounds).any(axis=1)]):
                 warn(
-                    f"An end of the profile interval was not found for {listing(lost)}, and is NaN. "
-                    "Try method='bootstrap'.",
+                    f"An end of the profile interval was not found for {listing(lost)}, and is "
+                    "NaN. Try method='bootstrap'.",
                     ConvergenceWarning,
                 )
         else:

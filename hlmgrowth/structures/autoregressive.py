@@ -26,7 +26,7 @@ class AR1(Correlation):
     markov = True
 
     def learn(self, occasions: Occasions) -> Floats:
-        """Also the lag whose correlation is tanh(α), or 0 if the gaps cannot show a negative rho."""
+        """Also the lag whose correlation is tanh(α), or 0 if no negative rho could show."""
         step, grid = np.gcd.reduce(occasions.gaps.astype(np.int64)), super().learn(occasions)
         return np.append(grid, step if step % 2 and grid[0] <= 3 * step else 0)
 

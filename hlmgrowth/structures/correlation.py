@@ -54,7 +54,8 @@ class Correlation(ABC):
     def __post_init__(self) -> None:
         if wrong := [name for name in self.columns if not isinstance(name, str)]:
             raise SpecificationError(
-                f"{type(self).__name__} takes the name of a column, not a {type(wrong[0]).__name__}."
+                f"{type(self).__name__} takes the name of a column, not a "
+                f"{type(wrong[0]).__name__}."
             )
 
     @property
@@ -80,4 +81,4 @@ class Correlation(ABC):
 
     @abstractmethod
     def between(self, alpha: Floats, a: Floats, b: Floats, grid: Floats) -> Floats:
-        """The correlation of rows at the coordinates (d, ...); NaN if the data say nothing of it."""
+        """The correlation of rows at the coordinates (d, ...); NaN if it is not known."""

@@ -87,7 +87,8 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
             notes.append(f"{both} are the same model.")
         elif chi2 < -1e-3:
             notes.append(
-                f"{both} have no test: the larger stopped at a lower maximum. Try other start_params."
+                f"{both} have no test: the larger stopped at a lower maximum. Try other "
+                "start_params."
             )
         else:
             chi2 = chi2 if chi2 > _ROUNDING else 0.0

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import timeit
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,8 @@ def untidy(data):
     return data.assign(**text).sample(frac=1, random_state=2)
 
 
-def fit(data):
-    res = hg.hlm("score ~ years", data, groups="child", level2="~ ses + arm").fit()
+def fit(data, groups="child", **options):
+    res = hg.hlm("score ~ years", data, groups=groups, level2="~ ses + arm", **options).fit()
     assert res.converged and res.bse.notna().all()
     return res
 
@@ -82,6 +83,44 @@ def lme4(data):
     return in_r("lme4", f"lmer({COMBINED} + (years | child), d)", data)
 
 
+def boot_mer(data):
+    return in_r("lme4", f"bootMer(lmer({COMBINED} + (years | child), d), fixef, 1000)", data)
+
+
+def lme4_schools(data):
+    return in_r("lme4", f"lmer({COMBINED} + (years | child) + (years | school), d)", data)
+
+
+def nlme(data):
+    return in_r("nlme", f"lme({COMBINED}, d, ~ years | child, corAR1(form = ~ wave | child))", data)
+
+
+def in_schools(data, size=50):
+    school = data.child // size
+    effects = np.random.default_rng(3).normal(size=(2, school.max() + 1))[:, school]
+    return data.assign(
+        school=school, score=data.score + 0.5 * effects[0] + 0.15 * effects[1] * data.years
+    )
+
+
+def long_series(length):
+    data = cohort(20)
+    series = pd.DataFrame({"child": -1, "wave": range(length), "ses": 0.0, "arm": 0})
+    series = series.assign(
+        years=series.wave / length, score=np.random.default_rng(4).normal(size=length)
+    )
+    return pd.concat([data, series])
+
+
+def one_large_school():
+    data = in_schools(cohort(101_000))
+    return data.assign(school=data.school.clip(upper=20))
+
+
+three_levels = partial(fit, groups=["child", "school"])
+ar1 = partial(fit, correlation=hg.AR1("wave"))
+
+
 def race(data, job, *peers):
     ours = seconds(lambda: job(data))
     line = f"{ours:.3g} s"
@@ -107,6 +146,15 @@ BENCHMARKS = {
     "100k-untidy": lambda: race(untidy(cohort(100_000)), fit, ols, mixedlm_rs),
     "1m": lambda: race(cohort(1_000_000), fit, ols, mixedlm_rs),
     "1m-memory": lambda: memory(cohort(1_000_000), fit),
+    "kenward-roger": lambda: race(
+        cohort(100_000), lambda d: fit(d).model.fit(ddf="kenward-roger").pvalues
+    ),
+    "cr2": lambda: race(cohort(100_000), lambda d: fit(d).model.fit(cov_type="CR2").pvalues),
+    "bootstrap": lambda: race(cohort(200), lambda d: fit(d).bootstrap(1000, seed=0), boot_mer),
+    "three-levels": lambda: race(in_schools(cohort(50_000)), three_levels, lme4_schools),
+    "ar1": lambda: race(cohort(10_000), ar1, nlme),
+    "large-school-memory": lambda: memory(one_large_school(), three_levels),
+    "long-series-memory": lambda: memory(long_series(10_000), ar1),
 }
 
 if __name__ == "__main__":

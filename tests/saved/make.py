@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import hlmgrowth as hg
 
@@ -27,13 +28,37 @@ def two_level():
     ).fit()
 
 
+def three_levels_with_structures():
+    data = hg.datasets.load("head_start").assign(child=lambda d: "c" + d.child.astype(str))
+    data["room"] = pd.factorize(data.child)[0] % 12
+    return hg.hlm(
+        "science ~ months",
+        data,
+        groups=["child", "room"],
+        level2="hours",
+        level3={"months": "center(room)"},
+        random={"room": "1"},
+        tau={"child": "diagonal"},
+        tau_by="language",
+        correlation=hg.CAR1("months"),
+        variance="~ center(age)",
+    ).fit(cov_type="CR2")
+
+
+def mmrm():
+    data = hg.datasets.load("head_start").assign(child=lambda d: "c" + d.child.astype(str))
+    structure = {"correlation": hg.Unstructured("wave"), "variance": "C(wave)", "random": "0"}
+    return hg.hlm("math ~ C(wave)", data, groups="child", **structure).fit(ddf="kenward-roger")
+
+
 def observe(res):
     rows = {"child": ["c7", "c90"], "months": [2.0, 7.0], "age": [55.0, 60.0], "math": [0.0, 1.0]}
+    rows["wave"] = [2, 4]
     tables = {
         "packed_params": res.packed_params,
         "pvalues": res.pvalues,
         "reliability": res.reliability,
-        "group_coefs": res.group_coefs().loc["c90"],
+        "group_coefs": res.group_coefs().iloc[-1],
         "resid": res.resid.iloc[:3],
         "forecasts": res.get_prediction(rows).summary_frame(),
         "fit": [res.llf, res.model.loglike(res.packed_params), res.dropped.rows],
@@ -42,7 +67,7 @@ def observe(res):
 
 
 if __name__ == "__main__":
-    for make in [two_level]:
+    for make in [two_level, three_levels_with_structures, mmrm]:
         if not (path := HERE / f"{make.__name__}.pickle").exists():
             (res := make()).save(path)
             path.with_suffix(".json").write_text(json.dumps(observe(res)) + "\n")

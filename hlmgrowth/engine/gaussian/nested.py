@@ -1,4 +1,4 @@
-"""The likelihood of any model: level-1 structures, a Ψ for each arm, and subjects within schools."""
+"""The likelihood of any model: level-1 structures, a Ψ for each arm, and three levels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
