@@ -7,16 +7,19 @@
 0.305
 """
 
-from hlmgrowth import datasets
+from hlmgrowth import datasets, survey
 from hlmgrowth.errors import ConvergenceWarning, DataError, DataWarning, SpecificationError
+from hlmgrowth.estimators.attenuation import disattenuate_correlation
 from hlmgrowth.models.hlm import HLM, hlm
 from hlmgrowth.models.hlm import _restore as _restore
 from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.sampling.design import SurveyDesign
 from hlmgrowth.structures.autoregressive import AR1, ARMA
 from hlmgrowth.structures.decay import CAR1, Spatial
 from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
 from hlmgrowth.structures.variances import Known, PerGroup, Proportional
 from hlmgrowth.workflow.compare import compare
+from hlmgrowth.workflow.icc import icc
 
 __version__ = "0.1.0"
 
@@ -34,9 +37,13 @@ __all__ = [
     "Proportional",
     "Spatial",
     "SpecificationError",
+    "SurveyDesign",
     "Toeplitz",
     "Unstructured",
     "compare",
     "datasets",
+    "disattenuate_correlation",
     "hlm",
+    "icc",
+    "survey",
 ]

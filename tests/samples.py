@@ -49,3 +49,18 @@ def school_panel(n=24, seed=0, visits=(4, 6), schools=6):
     columns = {"id": ids, "school": school, "arm": np.array(["a", "b"])[arm], "wave": wave, "t": t}
     columns |= {"w": w, "v": v, "x": x, "poor": poor, "y": y + np.sqrt(v) * errors[ids, wave]}
     return pd.DataFrame(columns).sample(frac=1, random_state=seed)
+
+
+def survey_panel():
+    """The simulated schools, as a sample: five strata of three PSUs, with weights at each level."""
+    data = load("schools")
+    return data.assign(
+        stratum=data.school // 3,
+        psu=data.school % 3,
+        n_psu=4 + data.school // 3,
+        w_row=1 + data.wave % 3,
+        w_id=1 + data.id % 4 // 2,
+        w_school=2 + data.school % 2,
+        high=1 * (data.y > 3),
+        count=data.y.abs().round(),
+    )

@@ -1,6 +1,7 @@
 """From the caller's arguments and table to a design."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from hlmgrowth.formula.syntax import term_name
 from hlmgrowth.formula.table import as_table
 from hlmgrowth.formula.units import Units, constant_within
 from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.weighting import Weigher
+from hlmgrowth.structures.variances import PerGroup
 
 
 def build_design(
@@ -33,9 +36,30 @@ def build_design(
     columns = table.names + ([] if level2_table is None else level2_table.names)
     specification = specify(arguments, Scope(columns, len(table), namespace), table.names)
     chosen = table if subset is None else table.subset(subset)
-    sample = draw_sample(specification, chosen, level2_table, drop=missing == "drop")
+    weigher = (
+        None if arguments.design is None else Weigher(arguments.design, table, specification.groups)
+    )
+    if weigher is not None:
+        _check_weighted_structures(specification, weigher)
+    sample = draw_sample(specification, chosen, level2_table, missing == "drop", weigher)
     _check_groups(sample.subjects)
-    return _code(specification, sample)
+    design = _code(specification, sample)
+    if weigher is None:
+        return design
+    groupings = design.observations.rows.grouping, design.hierarchy.schools
+    return replace(design, survey=weigher.weighting(sample.table, sample.subjects, *groupings))
+
+
+def _check_weighted_structures(specification: Specification, weigher: Weigher) -> None:
+    if isinstance(specification.variance, PerGroup):
+        raise SpecificationError(
+            "PerGroup() is not offered with design=. Model the variance by a formula."
+        )
+    if weigher.design.weights is not None and (specification.correlation or specification.variance):
+        raise SpecificationError(
+            "Row weights are not offered with correlation= or variance=. Give the design "
+            "group_weights= only, or leave the structure out."
+        )
 
 
 def repeated_ids(ids: Any) -> int:

@@ -20,6 +20,7 @@ from hlmgrowth.formula.syntax import INTERCEPT, term_name
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, read
 from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,7 @@ class Design:
     level2_values: Floats  # (w, m)
     dropped: Dropped
     held: Observations | None  # None after remove_data()
+    survey: Weighting | None = None
 
     def require_rows(self) -> Observations:
         if self.held is None:
@@ -96,6 +98,27 @@ class Design:
             Units(schools.codes[codes], self.ids_at(1))
             if level and schools
             else Units(codes, self.ids)
+        )
+
+    def group_weights(self, level: int) -> Floats | None:
+        """How much of the population each group stands for, up to a factor."""
+        if self.survey is None:
+            return None
+        return self.survey.weights.top if level else self.survey.weights.totals(self.hierarchy)
+
+    def row_weights(self) -> Floats | None:
+        """The same for the rows: the product of all the weights, unscaled."""
+        if self.survey is None:
+            return None
+        weights, codes = self.survey.weights, self.observations.rows.grouping.codes
+        by_subject = weights.totals(self.hierarchy) * self.survey.row_sums / weights.counts
+        return by_subject[codes] * (1 if weights.rows is None else weights.rows)
+
+    def fixed_columns(self, part: slice = slice(None)) -> Floats:
+        """(P, rows): the combined model's design."""
+        rows = self.observations.rows
+        return self.layout.combine(
+            rows.columns[:, part], self.level2_values[:, rows.grouping.codes[part]]
         )
 
     def row_arms(self) -> Ints:

@@ -27,6 +27,16 @@ def pose(design: Design, reduction: Reduction) -> Problem:
         design.hierarchy,
         None if design.errors is None else design.errors.structure,
         None if held is None else RawRows(held.rows, held.errors),
+        None if design.survey is None else design.survey.weights,
+    )
+
+
+def reduce_and_pose(design: Design, scale: Floats) -> Problem:
+    rows = design.observations.rows
+    rows = rows if design.survey is None else design.survey.weights.weigh(rows)
+    return pose(
+        design,
+        reduce_rows(rows, design.layout, design.level2_values, scale, design.group_weights(0)),
     )
 
 
@@ -44,7 +54,7 @@ def reduce_design(design: Design) -> tuple[Design, Problem]:
         raise _collinear_random(design, places)
     _refuse_constant_slopes(design)
     _refuse_repeated_names(design)
-    problem = pose(design, reduce_rows(rows, layout, design.level2_values, scale))
+    problem = reduce_and_pose(design, scale)
     try:
         pooled = problem.conditioned.sigma2
     except CollinearError as error:

@@ -10,6 +10,7 @@ from hlmgrowth.formula.specification import Specification
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.weighting import Weigher
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,11 @@ def _refuse_disagreement(given: Variable, found: Variable, subjects: Units) -> N
 
 
 def draw_sample(
-    specification: Specification, table: Table, level2_table: Table | None, drop: bool
+    specification: Specification,
+    table: Table,
+    level2_table: Table | None,
+    drop: bool,
+    weigher: Weigher | None,
 ) -> Sample:
     if not len(table):
         chosen = " after subset= is applied" * (table.positions is not None)
@@ -116,9 +121,12 @@ def draw_sample(
     for name, variable in by_group.items():
         if variable.missing is not None:
             lacking[name] = subjects.by_row(variable.missing, False)
-    kept = _complete_rows(lacking, table, drop) if lacking else None
+    kept = complete = complete_rows(lacking, table, drop) if lacking else None
+    if weigher is not None:
+        kept = weigher.positive(table, subjects, complete)
     if kept is None:
         return Sample(table, subjects, by_row, by_group, Dropped(0, 0, {}))
+    lost = [0, 0] if complete is None else [(~complete).sum(), (~subjects.keep(complete)[1]).sum()]
     subjects, used = subjects.keep(kept)
     counts = {name: int(missing.sum()) for name, missing in lacking.items()}
     return Sample(
@@ -126,11 +134,11 @@ def draw_sample(
         subjects,
         {name: variable.take(kept) for name, variable in by_row.items()},
         {name: variable.take(used) for name, variable in by_group.items()},
-        Dropped(int((~kept).sum()), int((~used).sum()), counts),
+        Dropped(int(lost[0]), int(lost[1]), counts),
     )
 
 
-def _complete_rows(lacking: dict[str, Bools], table: Table, drop: bool) -> Bools:
+def complete_rows(lacking: dict[str, Bools], table: Table, drop: bool) -> Bools:
     kept = ~np.logical_or.reduce(list(lacking.values()))
     counts = ", ".join(f"{name!r} in {missing.sum()}" for name, missing in lacking.items())
     if not drop:

@@ -31,6 +31,7 @@ class Arguments:
     tau_by: Any = None
     correlation: Any = None
     variance: Any = None
+    design: Any = None
 
 
 @dataclass(frozen=True, eq=False)

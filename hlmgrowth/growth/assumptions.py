@@ -20,15 +20,21 @@ _LEAST_FOR_NORMALITY = 8
 def r_squared(design: Design, solution: Solution) -> tuple[float, float]:
     """Marginal and conditional. The random variance is the mean of z'Tz over the rows."""
     held, layout = design.observations, design.layout
-    fixed = held.rows.curve(layout.coefficients(solution.fit.params, design.level2_values)).var(
-        ddof=1
+    curve, weights = (
+        held.rows.curve(layout.coefficients(solution.fit.params, design.level2_values)),
+        design.row_weights(),
     )
+
+    def mean(values: Floats) -> float:
+        return float(np.average(np.broadcast_to(values, len(curve)), weights=weights))
+
+    fixed = mean((curve - mean(curve)) ** 2) * len(curve) / (len(curve) - 1)
     z, arms = held.rows.columns[layout.random], design.row_arms()
     random = sum(
-        np.square(loadings(solution, k, z, arms)).sum(axis=0).mean()
+        mean(np.square(loadings(solution, k, z, arms)).sum(axis=0))
         for k in range(len(layout.levels))
     )
-    total = fixed + random + error_variance(solution, held.errors).mean()
+    total = fixed + random + mean(error_variance(solution, held.errors))
     return float(fixed / total), float((fixed + random) / total)
 
 

@@ -68,7 +68,7 @@ def least_squares(design: Design, solution: Solution, level: int) -> Floats:
         coefficients = fitted_coefficients(design, solution, level)
         coefficients[design.layout.levels[1]] += solution.basis(1) @ school_regressions(solution)[0]
         return coefficients
-    reduction = solution.problem.reduction
+    reduction = solution.problem.reduction if design.errors else solution.reduction
     if np.array_equal(reduction.layout.random, np.arange(design.n_level1)):
         return reduction.basis @ stacks.solve_upper(reduction.z, reduction.projected[:, -1:])[:, 0]
     out = np.full((design.n_level1, len(design.ids)), np.nan)

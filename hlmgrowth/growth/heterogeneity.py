@@ -91,6 +91,7 @@ def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogenei
     arms = design.hierarchy.arms if len(blocks) > 1 else None
     taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
     tau = taus if arms is None else taus[:, arms]
+    weights = design.group_weights(level)
     by_group, squares, columns = (
         np.where(usable, tau / (tau + variances), np.nan),
         departures**2 / variances,
@@ -98,7 +99,11 @@ def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogenei
     )
 
     def mean(values: Floats, used: Bools) -> Floats:
-        return values.mean(axis=1, where=used) if used.any() else np.full(len(values), np.nan)
+        if not used.any():
+            return np.full(len(values), np.nan)
+        if weights is None:
+            return values.mean(axis=1, where=used)
+        return np.average(values[:, used], axis=1, weights=weights[used])
 
     for arm in range(len(blocks)):
         used = usable if arms is None else usable & (arms == arm)

@@ -8,7 +8,6 @@ from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design, join_names
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.components import covariance_of, position
-from hlmgrowth.inference.curvature import observed_root
 
 
 def latent_regression(
@@ -35,7 +34,7 @@ def latent_regression(
     predictors, picks = _equations(design, design.layout.levels[0][[target, *on]].tolist())
     beta, beta_root = (
         slopes(position(fit)),
-        complex_step(slopes, position(fit)).T @ observed_root(solution),
+        complex_step(slopes, position(fit)).T @ inference.component_root,
     )
     contrasts = picks[0] - np.tensordot(beta, picks[1:], 1)
     root = np.block(

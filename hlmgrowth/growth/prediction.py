@@ -14,6 +14,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior, school_sums
+from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.symmetric import psd_root
@@ -57,7 +58,10 @@ class Forecast:
         nobody = np.full_like(self.rows.subjects, UNSEEN)
         subjects = self.rows.subjects if self.level == 0 else nobody
         schools = nobody if self.level is None else self.rows.schools
-        return gather_pool(self.design, self.solution.problem, self.rows.history, subjects, schools)
+        problem = self.solution.problem
+        if problem.errors is None:  # and so without any weights
+            problem = Problem(self.solution.reduction, problem.hierarchy)
+        return gather_pool(self.design, problem, self.rows.history, subjects, schools)
 
     @cached_property
     def _serial(self) -> Ints:

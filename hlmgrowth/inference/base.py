@@ -9,6 +9,7 @@ import numpy as np
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.formula.design import Design
+from hlmgrowth.inference.curvature import observed_root
 
 
 class Extra(NamedTuple):
@@ -29,6 +30,9 @@ class Inference:
     tests = "Z tests"
     errors = ""  # the standard errors, if they are not the model's
     normal = True
+    component_df = np.inf  # of Wald intervals for the variance parameters
+    # What comes from the rows or from refits, and so is kept when those are gone.
+    lasting: tuple[str, ...] = ("root", "coefficient_df")
 
     def __init__(
         self, design: Design, solution: Solution, covariance: "Inference | None" = None
@@ -50,9 +54,19 @@ class Inference:
     def coefficient_df(self) -> Floats:
         return self.df(np.eye(len(self.solution.fit.params)))
 
-    def keep(self, root: Floats, coefficient_df: Floats) -> None:
-        """Take these as known, because the rows that they came from are gone."""
-        self.root, self.coefficient_df = root, coefficient_df
+    @cached_property
+    def component_root(self) -> Floats:
+        """(n + 1, any): of the covariance of θ and φ."""
+        return observed_root(self.solution)
+
+    def prepare(self, n_jobs: int) -> None:
+        """Do what cannot wait until it is asked for."""
+
+    def state(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in self.lasting}
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        self.__dict__.update(state)
 
     def se(self, contrasts: Floats) -> Floats:
         return np.linalg.norm(contrasts @ self.root, axis=1)

@@ -9,11 +9,10 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.fit import Fit
 from hlmgrowth.engine.gaussian.packed import tail
 from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.gaussian.space import Space
 from hlmgrowth.engine.gaussian.whitening import complex_step
 from hlmgrowth.engine.symmetric import smat
-from hlmgrowth.inference.curvature import observed_root
+from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.wald import critical
 
 _EDGE = 1e-9
@@ -88,14 +87,14 @@ def components(problem: Problem) -> list[Component]:
 
 
 def wald_intervals(
-    solution: Solution, wanted: list[Component], alpha: float
+    inference: Inference, wanted: list[Component], alpha: float
 ) -> tuple[Floats, Floats]:
     """Standard errors (k,) and intervals (k, 2), on a scale that keeps each in its range.
 
     They are NaN at a boundary, where the normal approximation fails.
     """
-    w, root = position(solution.fit), observed_root(solution)
-    reach = critical(alpha, np.array(np.inf)) * np.array([-1, 1])
+    w, root = position(inference.solution.fit), inference.component_root
+    reach = critical(alpha, np.array(inference.component_df)) * np.array([-1, 1])
     table = np.array([_wald(component, w, root, reach) for component in wanted]).reshape(-1, 3)
     return table[:, 0], table[:, 1:]
 

@@ -80,8 +80,9 @@ def _average(
     for name in set(inputs) - set(free):
         value = read_variable(name, pd.Series([at[name]])).conform(design.categories.get(name))
         frame[name] = value.take(np.zeros(n, np.intp))
+    weights = None if not free else design.group_weights(0) if by_subject else design.row_weights()
     if slope is None:
-        return build(frame, n).mean(axis=1)
+        return np.average(build(frame, n), axis=1, weights=weights)
     if slope not in frame:
         return 0 * build(frame, n)[:, 0]
     known, x = fitted_values_of(design, slope).values, frame[slope].values.astype(float)
@@ -90,7 +91,7 @@ def _average(
     up = np.where(x <= known.max(), np.minimum(x + step, known.max()), x + step)
     down = np.where(x >= known.min(), np.maximum(x - step, known.min()), x - step)
     ends = [build({**frame, slope: Variable(slope, "number", end)}, n) for end in (up, down)]
-    return ((ends[0] - ends[1]) / (up - down)).mean(axis=1)
+    return np.average((ends[0] - ends[1]) / (up - down), axis=1, weights=weights)
 
 
 def level1_row(

@@ -7,10 +7,12 @@ from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.cr2 import BiasReduced
+from hlmgrowth.inference.design_based import DesignBased
 from hlmgrowth.inference.hlm_df import HlmDf
 from hlmgrowth.inference.kenward_roger import KenwardRoger
 from hlmgrowth.inference.sandwich import Clusters, Sandwich, ScaledSandwich, read_clusters
 from hlmgrowth.inference.satterthwaite import Satterthwaite
+from hlmgrowth.sampling.replication import Method
 
 DDF_METHODS: dict[str, type[Inference]] = {
     "satterthwaite": Satterthwaite,
@@ -27,6 +29,7 @@ class Choices(NamedTuple):
     ddf: str
     cov_type: str
     clusters: Clusters | None
+    survey: Method | None = None
 
 
 def choose(design: Design, reml: bool, ddf: str | None, cov_type: str, cluster: object) -> Choices:
@@ -54,7 +57,27 @@ def choose(design: Design, reml: bool, ddf: str | None, cov_type: str, cluster: 
     return Choices(ddf or _OWN_DF[cov_type], cov_type, read_clusters(design, cluster))
 
 
+def choose_for_survey(reml: bool, ddf: str | None, cluster: object, method: Method) -> Choices:
+    if reml:
+        raise SpecificationError(
+            "reml=True does not apply to a survey design, which is fitted by pseudo-ML. Leave it "
+            "out."
+        )
+    if ddf is not None:
+        raise SpecificationError(
+            f"ddf={ddf!r} does not apply to a survey design, whose df are its PSUs less its "
+            "strata. Leave it out."
+        )
+    if cluster is not None:
+        raise SpecificationError(
+            "cluster= does not apply to a survey design. Give SurveyDesign(psu=...)."
+        )
+    return Choices("design", method.name, None, method)
+
+
 def make_inference(design: Design, solution: Solution, choices: Choices) -> Inference:
+    if choices.survey is not None:
+        return DesignBased(design, solution, choices.survey)
     if choices.clusters is None:
         return DDF_METHODS[choices.ddf](design, solution)
     sandwich = SANDWICHES[choices.cov_type](design, solution, choices.clusters)

@@ -104,10 +104,7 @@ class Rowwise:
 
     @cached_property
     def fixed(self) -> Floats:
-        design = self.design
-        return design.layout.combine(
-            self._held.rows.columns[:, self._order], design.level2_values[:, self.units(0)]
-        )
+        return self.design.fixed_columns()[:, self._order]
 
     @property
     def log_variance(self) -> Floats:

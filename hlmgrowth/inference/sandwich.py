@@ -7,6 +7,7 @@ import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.gaussian.unit_scores import fixed_scores
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.errors import DataError, SpecificationError
@@ -48,17 +49,6 @@ def read_clusters(design: Design, name: object) -> Clusters:
     return Clusters(name, codes[tops])
 
 
-def subject_scores(design: Design, solution: Solution) -> Floats:
-    """(P, m): each subject's part of X'V⁻¹r/σ², which is X' times its whitened EB residuals."""
-    design.require_rows()
-    rows = solution.problem.whiten(solution.fit.alpha)
-    residuals = (rows.y - rows.curve(solution.coefficients())) / solution.fit.sigma2
-    sums = np.array([rows.grouping.sums(column * residuals) for column in rows.columns])
-    return design.layout.combine(
-        sums.reshape(len(rows.columns), len(design.ids)), design.level2_values
-    )
-
-
 def cluster_totals(values: Floats, clusters: Grouping) -> Floats:
     """(k, clusters) from (k, m)."""
     return np.array([clusters.sums(row) for row in values]).reshape(len(values), clusters.n_groups)
@@ -78,8 +68,12 @@ class Sandwich(Inference):
 
     def _scores(self) -> Floats:
         """(P, clusters), where the model's cov(γ̂) is the identity."""
-        scores = self.solution.fit.cov_root.T @ subject_scores(self.design, self.solution)
-        return cluster_totals(scores, self.clusters)
+        self.design.require_rows()
+        schools, codes = self.design.hierarchy.schools, self.clusters.codes
+        tops = Grouping(
+            codes if schools is None else codes[schools.bounds[:-1]], self.clusters.n_groups
+        )
+        return cluster_totals(fixed_scores(self.solution), tops)
 
     @cached_property
     def root(self) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.inference.base import Extra, Inference, Joint
-from hlmgrowth.inference.curvature import observed_root
 
 
 class Satterthwaite(Inference):
@@ -15,7 +14,7 @@ class Satterthwaite(Inference):
 
     @cached_property
     def variance_root(self) -> Floats:
-        return observed_root(self.solution)
+        return self.component_root
 
     def df(self, contrasts: Floats, extra: Extra | None = None) -> Floats:
         white, root = contrasts @ self.solution.fit.cov_root, self.variance_root

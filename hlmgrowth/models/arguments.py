@@ -13,6 +13,7 @@ from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.symmetric import psd_root
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.table import listing
+from hlmgrowth.sampling.replication import METHODS as SURVEY_METHODS
 
 
 def caller_namespace(eval_env: Any, depth: int) -> Any:
@@ -36,6 +37,16 @@ def flag(name: str, value: Any, default: bool) -> bool:
     if value is not None and not isinstance(value, bool | np.bool_):
         raise SpecificationError(f"{name}={value!r} must be True or False.")
     return default if value is None else bool(value)
+
+
+def refuse_survey_options(cov_type: Any, **options: Any) -> None:
+    given = [f"{name}=" for name, value in options.items() if value is not None]
+    if isinstance(cov_type, str) and cov_type in SURVEY_METHODS:
+        given.insert(0, f"cov_type={cov_type!r}")
+    if given:
+        raise SpecificationError(
+            f"{given[0]} needs a survey design. Give hlm a design=hg.SurveyDesign(...)."
+        )
 
 
 def check_limits(maxiter: Any, tol: Any) -> None:

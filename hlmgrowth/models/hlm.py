@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.data import ModelData, handle_data
 from statsmodels.base.model import LikelihoodModel
+from statsmodels.genmod.cov_struct import Exchangeable, Independence
+from statsmodels.genmod.generalized_estimating_equations import GEE, GEEResultsWrapper
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.fit import METHODS, InvalidStartError, UnidentifiedError, fit_problem
@@ -17,15 +19,27 @@ from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.threads import single_blas_thread
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
+from hlmgrowth.estimators.least_squares import least_squares
 from hlmgrowth.formula.building import build_design
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.estimability import explain_unidentified, pose, reduce_design
+from hlmgrowth.formula.estimability import (
+    explain_unidentified,
+    pose,
+    reduce_and_pose,
+    reduce_design,
+)
 from hlmgrowth.formula.specification import Arguments
-from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS, choose
+from hlmgrowth.formula.table import listing
+from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS, Choices, choose, choose_for_survey
+from hlmgrowth.inference.sandwich import Clusters, read_clusters
 from hlmgrowth.models import arguments
+from hlmgrowth.refit.runner import draw_entropy
 from hlmgrowth.results import describe
 from hlmgrowth.results.base import choice
+from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.sampling.design import SurveyDesign
+from hlmgrowth.sampling.replication import choose_method
 from hlmgrowth.storage import State
 from hlmgrowth.storage.designs import dump_design, load_design
 from hlmgrowth.storage.fits import dump_reduction, load_reduction, load_results
@@ -34,6 +48,7 @@ from hlmgrowth.structures.variances import Variance
 
 # Raise this when older releases could not read what is written, and migrate in `_restore`.
 _FORMAT = 1
+_WORKING = {"exchangeable": Exchangeable, "independence": Independence}
 
 
 class HLM(LikelihoodModel):
@@ -57,6 +72,7 @@ class HLM(LikelihoodModel):
         tau_by: str | None = None,
         correlation: Correlation | None = None,
         variance: Variance | None = None,
+        design: SurveyDesign | None = None,
         level2_data: Any = None,
         missing: str = "drop",
         subset: Any = None,
@@ -90,6 +106,8 @@ class HLM(LikelihoodModel):
             The correlation of a subject's level-1 errors.
         variance : str, PerGroup, Known or Proportional, optional
             How the level-1 variance differs. A formula is for its logarithm.
+        design : SurveyDesign, optional
+            Weights, strata and PSUs. The fit is then by pseudo-ML, with design-based errors.
         level2_data : table, optional
             Level-2 variables, with one row for each subject, matched on `groups`.
         missing : {"drop", "raise"}
@@ -99,16 +117,18 @@ class HLM(LikelihoodModel):
         eval_env : int or patsy.EvalEnvironment, optional
             Where formulas find your functions and constants; by default, where you call this.
         """
-        design = build_design(
-            Arguments(formula, groups, level2, level3, random, tau, tau_by, correlation, variance),
+        built = build_design(
+            Arguments(
+                formula, groups, level2, level3, random, tau, tau_by, correlation, variance, design
+            ),
             data,
             level2_data=level2_data,
             missing=missing,
             subset=subset,
             namespace=arguments.caller_namespace(eval_env, 1),
         )
-        with single_blas_thread(len(design.observations.rows.y)):
-            return cls(*reduce_design(design))
+        with single_blas_thread(len(built.observations.rows.y)):
+            return cls(*reduce_design(built), reml=design is None)
 
     def fit(
         self,
@@ -121,6 +141,10 @@ class HLM(LikelihoodModel):
         maxiter: int | None = None,
         tol: float | None = None,
         start_params: Any = None,
+        fay: float | None = None,
+        n_replicates: int | None = None,
+        seed: Any = None,
+        n_jobs: int = 1,
     ) -> HLMResults:
         """Estimate the model. The model itself is not changed.
 
@@ -134,6 +158,8 @@ class HLM(LikelihoodModel):
             The degrees of freedom of tests and intervals; by default Satterthwaite's.
         cov_type : {"model", "CR0", "CR1", "CR2"}, optional
             Model-based standard errors, the default, or cluster-robust ones with their own df.
+            With a survey design: `"taylor"`, `"jackknife"`, `"brr"`, `"bootstrap"` or
+            `"replicate"`, by default the last if it has replicate weights and else the first.
         cluster : str, optional
             For robust errors, a column of units that are coarser than the top-level groups.
         maxiter : int, optional
@@ -142,19 +168,44 @@ class HLM(LikelihoodModel):
             Stop when the log-likelihood is predicted to rise by less; by default 1e-8.
         start_params : array-like, optional
             Starting values, laid out as `packed_params`.
+        fay : float, optional
+            For BRR, the factor on the PSUs that a replicate leaves out.
+        n_replicates, seed : optional
+            For the survey bootstrap, which has 500 replicates by default.
+        n_jobs : int
+            Worker processes for a survey's replicates.
         """
-        design, problem, reml = self._design, self._problem, arguments.flag("reml", reml, True)
+        design = self._design
+        reml = arguments.flag("reml", reml, design.survey is None)
         method = choice("method", "fisher" if method is None else method, METHODS)
         ddf = None if ddf is None else choice("ddf", ddf, DDF_METHODS)
-        cov_type = "model" if cov_type is None else choice("cov_type", cov_type, COV_TYPES)
-        choices = choose(design, reml, ddf, cov_type, cluster)
+        if design.survey is not None:
+            replication = choose_method(
+                design.survey.design, cov_type, fay, n_replicates, seed, draw_entropy
+            )
+            choices = choose_for_survey(reml, ddf, cluster, replication)
+        else:
+            arguments.refuse_survey_options(cov_type, fay=fay, n_replicates=n_replicates, seed=seed)
+            cov_type = "model" if cov_type is None else choice("cov_type", cov_type, COV_TYPES)
+            choices = choose(design, reml, ddf, cov_type, cluster)
         arguments.check_limits(maxiter, tol)
+        start = None
+        if start_params is not None:
+            start = arguments.read_start(start_params, self._packed_names, self._problem)
+        return self._fit(reml, method, choices, maxiter, tol, start, n_jobs)
+
+    def _fit(
+        self,
+        reml: bool,
+        method: str,
+        choices: Choices,
+        maxiter: int | None = None,
+        tol: float | None = None,
+        start: Floats | None = None,
+        n_jobs: int = 1,
+    ) -> HLMResults:
+        design, problem = self._design, self._problem
         self._require_rows()
-        start = (
-            None
-            if start_params is None
-            else arguments.read_start(start_params, self._packed_names, problem)
-        )
         try:
             with single_blas_thread(problem.reduction.nobs):
                 fit = fit_problem(
@@ -172,10 +223,67 @@ class HLM(LikelihoodModel):
             ) from None
         if shortfall := describe.shortfall(fit):
             warn(f"The fit did not converge. {shortfall}", ConvergenceWarning)
-        return HLMResults(type(self)(design, problem, reml), Solution(problem, fit), choices)
+        results = HLMResults(type(self)(design, problem, reml), Solution(problem, fit), choices)
+        results._inference.prepare(n_jobs)
+        return results
+
+    def _with_design(self, design: Design) -> "HLM":
+        return type(self)(design, reduce_and_pose(design, self._problem.reduction.scale), self.reml)
+
+    @property
+    def _weight_unit(self) -> float:
+        """The engine's likelihood has top-level weights of mean one, and ours has them as given."""
+        return 1.0 if self._design.survey is None else self._design.survey.weights.unit
+
+    def _refuse_survey(self, what: str) -> None:
+        if self._design.survey is not None:
+            raise SpecificationError(
+                f"{what} takes no survey design. Make the model without design=, or use "
+                "hg.survey.ols."
+            )
+
+    def fit_within(self, *, cov_type: str | None = None, cluster: str | None = None) -> Estimates:
+        """The fixed-effects estimator: least squares on each subject's deviations from its means.
+
+        Effects that do not change within subjects are left out. The standard errors are classical,
+        or with `cov_type="CR1"` clustered, as varying slopes or serial errors need.
+        """
+        self._refuse_survey("fit_within")
+        cov_type = "model" if cov_type is None else choice("cov_type", cov_type, ("model", "CR1"))
+        design = self._design
+        found = least_squares(design, True, choose(design, True, None, cov_type, cluster).clusters)
+        names = [design.fixed_names[k] for k in found.effects]
+        notes = [
+            f"Standard errors are {'classical' if cov_type == 'model' else 'clustered (CR1)'}."
+        ]
+        if others := [name for name in design.fixed_names if name not in names]:
+            notes.append(
+                f"Left out, as constant or collinear within each {design.groups}: "
+                f"{listing(others)}."
+            )
+        return Estimates(f"Within estimator of {design.outcome_name}", names, *found[1:], notes)
+
+    def fit_gee(
+        self, cov_struct: Any = "exchangeable", *, cluster: str | None = None
+    ) -> GEEResultsWrapper:
+        """statsmodels' GEE on the same fixed effects, within the top-level groups or `cluster`.
+
+        `cov_struct` is `"exchangeable"` or `"independence"`.
+        """
+        self._refuse_survey("fit_gee")
+        return self._gee(cov_struct, read_clusters(self._design, cluster))
+
+    def _gee(self, cov_struct: Any, clusters: Clusters) -> GEEResultsWrapper:
+        structure = _WORKING[choice("cov_struct", cov_struct, _WORKING)]()
+        held = self._design.observations
+        endog = pd.Series(held.rows.y, held.index, name=self.endog_names, copy=True)
+        exog = pd.DataFrame(self.exog, held.index, self.exog_names)
+        return GEE(
+            endog, exog, clusters.codes[held.rows.grouping.codes], cov_struct=structure
+        ).fit()
 
     def _require_rows(self) -> None:
-        if self._design.errors is not None:
+        if self._design.errors is not None or self._design.survey is not None:
             self._design.require_rows()
 
     @cached_property
@@ -203,20 +311,28 @@ class HLM(LikelihoodModel):
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood at a vector laid out as `packed_params`; restricted if `reml`."""
-        return -np.inf if (likelihood := self._at(params)) is None else likelihood.value
+        return (
+            -np.inf
+            if (likelihood := self._at(params)) is None
+            else likelihood.value * self._weight_unit
+        )
 
     def score(self, params: Any) -> pd.Series:
         """The gradient of `loglike`."""
-        return pd.Series(self._inside(params).score(), self._packed_names)
+        return pd.Series(self._inside(params).score() * self._weight_unit, self._packed_names)
 
     def information(self, params: Any) -> pd.DataFrame:
         """The expected information."""
         names = self._packed_names
-        return pd.DataFrame(self._inside(params).information(), names, names)
+        return pd.DataFrame(self._inside(params).information() * self._weight_unit, names, names)
 
     def hessian(self, params: Any) -> pd.DataFrame:
         """The second derivatives of `loglike`: minus the observed information."""
-        return pd.DataFrame(self._inside(params).hessian(), self._packed_names, self._packed_names)
+        return pd.DataFrame(
+            self._inside(params).hessian() * self._weight_unit,
+            self._packed_names,
+            self._packed_names,
+        )
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         raise SpecificationError("Forecasts need the whole fit. Call model.fit().predict(...).")
@@ -244,9 +360,7 @@ class HLM(LikelihoodModel):
     @property
     def exog(self) -> Floats:
         """The combined model's N × P design, built on request."""
-        design = self._design
-        rows = design.observations.rows
-        return design.layout.combine(rows.columns, design.level2_values[:, rows.grouping.codes]).T
+        return self._design.fixed_columns().T
 
     @cached_property
     def data(self) -> ModelData:
@@ -295,7 +409,7 @@ def _restore(state: State) -> HLM | HLMResults:
         return model
     results = HLMResults(model, *load_results(saved, design, model._problem))
     if "inference" in saved:
-        results._inference.keep(**saved["inference"])
+        results._inference.restore(saved["inference"])
     return results
 
 

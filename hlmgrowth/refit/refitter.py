@@ -12,22 +12,22 @@ from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.conditioning import CollinearError, ExactFitError
 from hlmgrowth.engine.gaussian.fit import Fit, InvalidStartError, UnidentifiedError, fit_problem
 from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.reduction import reduce_rows
-from hlmgrowth.engine.gaussian.replicates import Replicates
+from hlmgrowth.engine.gaussian.replicates import LOST, Replicates
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.formula.design import Design, Observations
-from hlmgrowth.formula.estimability import pose
+from hlmgrowth.formula.estimability import reduce_and_pose
 
 _GROUPS_A_BATCH = 30_000
 _ROWS_A_BATCH = 1_000_000
 
 
 class Variation(NamedTuple):
-    """One or the other."""
+    """One of these."""
 
     y: Floats | None = None
     counts: Ints | None = None  # (m,): the copies of each subject; copy k is in its school's copy k
+    weights: Floats | None = None  # of the top-level groups
 
 
 class Refit(NamedTuple):
@@ -68,7 +68,8 @@ class Refitter:
             refits = map(self.refit, variations)
             return [x and (x.solution.problem, x.solution.fit) for x in refits]
         if variations[0].y is None:
-            fits = self._replicates.with_counts(np.array([x.counts for x in variations], float))
+            counts = [x.weights if x.counts is None else x.counts for x in variations]
+            fits = self._replicates.with_counts(np.array(counts, float))
         else:
             fits = self._replicates.with_outcomes(np.array([x.y for x in variations]))
         return [(self.solution.problem, fit) if fit else None for fit in fits]
@@ -79,20 +80,21 @@ class Refitter:
         if variation.y is not None:
             held = design.observations
             design = replace(design, held=replace(held, rows=replace(held.rows, y=variation.y)))
+        elif variation.weights is not None and (survey := design.survey) is not None:
+            weights = replace(survey.weights, top=variation.weights)
+            design = replace(design, survey=replace(survey, weights=weights))
         elif variation.counts is not None:
             design, subjects, copies = _resample(design, variation.counts)
             if design.errors is not None and design.errors.structure.own_variances:
                 start = np.append(start[:-m], start[-m:][subjects])
-        scale = self.solution.problem.reduction.scale
-        problem = pose(
-            design,
-            reduce_rows(design.observations.rows, design.layout, design.level2_values, scale),
-        )
+        problem = reduce_and_pose(design, self.solution.problem.reduction.scale)
         try:
             fit = fit_problem(problem, reml=fit.reml, start=start)
         except (CollinearError, ExactFitError, UnidentifiedError, InvalidStartError):
             return None
-        return Refit(design, Solution(problem, fit), subjects, copies) if fit.converged else None
+        sizes = [np.abs(np.diag(x.cov_root)) for x in (fit, self.solution.fit)]
+        sound = fit.converged and (LOST * sizes[0] < sizes[1]).all()
+        return Refit(design, Solution(problem, fit), subjects, copies) if sound else None
 
 
 def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:

@@ -67,6 +67,7 @@ class FitValues:
     shortfall: str | None  # why the fit did not converge
     singular: bool
     criteria: Mapping[str, float]  # the log-likelihood and what follows from it
+    survey: str | None  # the design, in words
     inference: str
     alpha: float
     fixed: pd.DataFrame  # estimate, se, df, statistic, pvalue, lower, upper
@@ -122,7 +123,11 @@ def _facts(values: FitValues) -> Facts:
         ("Iterations", str(values.n_iter)),
     ]
     right = [
-        ("Method", f"{'REML' if values.reml else 'ML'}, {METHOD_NAMES[values.method]}"),
+        (
+            "Method",
+            f"{'REML' if values.reml else 'pseudo-ML' if values.survey else 'ML'}, "
+            f"{METHOD_NAMES[values.method]}",
+        ),
         ("Converged", "no" if values.shortfall else "yes" + ", singular" * values.singular),
         *((name, decimals(value, 4)) for name, value in values.criteria.items()),
     ]
@@ -151,6 +156,10 @@ def _fixed_effects(values: FitValues, labels: Mapping[str, str]) -> Table:
         [],
     )
     cells = {name: row.cells for name, row in zip(values.fixed.index, table.rows, strict=True)}
+    if values.survey:  # whose df are one number, in the title
+        table = table._replace(header=[*table.header[:2], "Deff", *table.header[3:]])
+        deffs = zip(cells.items(), values.fixed["deff"], strict=True)
+        cells = {name: [*x[:2], decimals(deff, 2), *x[3:]] for (name, x), deff in deffs}
     for k, coefficient in numbered(values.coefficients):
         if coefficient.effects:
             rows.append(Row([f"For {coefficient.name}, ", pi(k)]))
@@ -170,14 +179,22 @@ def _variance_components(values: FitValues) -> Table:
                 )
             )
         for x in block.variances.itertuples():
-            test = [decimals(x.chi2, 3), str(x.df), pvalue(x.pvalue), decimals(x.reliability, 3)]
+            test = (
+                [estimate(x.se)]
+                if values.survey
+                else [decimals(x.chi2, 3), str(x.df), pvalue(x.pvalue)]
+            )
+            test.append(decimals(x.reliability, 3))
             label: Text = [
                 f"{x.Index}, ",
                 random_effect(numbers[x.Index], block.level, len(values.groups)),
             ]
             rows.append(Row(label, [estimate(x.variance), estimate(x.sd), *test], several))
     header: list[Text] = ["Variance", "SD"]
-    header += [[Symbol("chi", squared=True)], "df", "p", "Reliability"] if rows else []
+    tests: list[Text] = (
+        ["SE of variance"] if values.survey else [[Symbol("chi", squared=True)], "df", "p"]
+    )
+    header += [*tests, "Reliability"] if rows else []
     residual = [estimate(values.errors.sigma2), estimate(values.errors.sigma2**0.5)]
     return Table("Variance components", header, [*rows, Row(["Residual, ", Symbol("e")], residual)])
 
@@ -259,6 +276,8 @@ def _sample_notes(values: FitValues) -> Iterator[str]:
             f"Dropped for missing values: {_count(values.dropped_rows, 'row')}"
             f"{groups * bool(values.dropped_groups)} (missing {counts})."
         )
+    if values.survey:
+        yield values.survey
     if values.repeated_ids:
         yield (
             f"{_count(values.repeated_ids, 'value')} of {values.groups[0]} in more than one "
@@ -267,9 +286,9 @@ def _sample_notes(values: FitValues) -> Iterator[str]:
     for block in values.blocks:
         if len(block.variances) and (used := block.variances["n_groups"].iloc[0]) < block.n_groups:
             yield (
-                f"Chi-square tests and reliabilities use the {used} of {block.n_groups} groups"
-                f"{block.where} with enough distinct rows for a regression of their own. "
-                "Everything else uses all."
+                f"{'R' if values.survey else 'Chi-square tests and r'}eliabilities use the {used} "
+                f"of {block.n_groups} groups{block.where} with enough distinct rows for a "
+                "regression of their own. Everything else uses all."
             )
     if values.reml:
         yield "REML likelihoods, AIC and BIC compare only models with the same fixed effects."

@@ -14,6 +14,12 @@ class Fitted:
     _solution: Solution
     _inference: Inference
 
+    def _refuse_survey(self, what: str, instead: str) -> None:
+        if self._design.survey is not None:
+            raise SpecificationError(
+                f"{what} does not apply to a survey design, which has no true likelihood. {instead}"
+            )
+
     def _level_number(self, level: Any, *others: str) -> int:
         """By default the subjects'. `others` are further names that the caller has handled."""
         levels = self._design.levels

@@ -111,6 +111,7 @@ class Diagnostics(Fitted):
 
     def level1_variance_test(self) -> pd.Series:
         """Bartlett's test that the subjects' own regressions have one error variance."""
+        self._refuse_survey("level1_variance_test", "Run it on the model without design=.")
         return pd.Series(
             assumptions.bartlett(self._design, self._solution),
             ["statistic", "df", "pvalue", "n_groups"],
@@ -122,6 +123,7 @@ class Diagnostics(Fitted):
         `kurtosis` is in excess of the normal's, `outliers` counts values beyond ±3, and `pvalue`
         is D'Agostino and Pearson's, from 20 values on.
         """
+        self._refuse_survey("normality_tests", "Run it on the model without design=.")
         design, rows = self._design, {}
         for level, groups in enumerate(design.levels):
             values = heterogeneity(design, self._solution, level).standardized
@@ -142,6 +144,7 @@ class Diagnostics(Fitted):
         `"exact"` refits everything, for up to 5,000 groups. `"one-step"` holds the variance
         parameters as they are, and takes about as long as one fit.
         """
+        self._refuse_survey("get_influence", "Run it on the model without design=.")
         design, solution, number = self._design, self._solution, self._level_number(level)
         if choice("method", method, ("exact", "one-step")) == "exact":
             dfbeta = influence.exact_dfbeta(design, solution, number, n_jobs)

@@ -16,6 +16,7 @@ from hlmgrowth.formula.limits import MAX_IMPLIED_ROWS
 from hlmgrowth.formula.newdata import fitted_rows, read_new_rows, read_one_subject
 from hlmgrowth.formula.sample import Dropped
 from hlmgrowth.growth.prediction import Forecast
+from hlmgrowth.inference.design_based import DesignBased
 from hlmgrowth.inference.methods import Choices, make_inference
 from hlmgrowth.report.fit_summary import summarize
 from hlmgrowth.report.summary import Summary
@@ -23,13 +24,16 @@ from hlmgrowth.results.diagnostics import Diagnostics
 from hlmgrowth.results.fixed_effects import FixedEffects
 from hlmgrowth.results.levels import Level, LevelResults
 from hlmgrowth.results.margins import Margins
+from hlmgrowth.results.neighbours import Neighbours
 from hlmgrowth.results.prediction import Prediction
 from hlmgrowth.results.summarizing import fit_values
 from hlmgrowth.results.variances import Variances
 from hlmgrowth.storage.fits import dump_results
 
+_WALD_INSTEAD = "Test terms with f_test or wald_test_terms."
 
-class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
+
+class HLMResults(Level, Variances, Margins, Diagnostics, Neighbours, FixedEffects):
     """A fitted hierarchical linear model, as `HLM.fit` returns it.
 
     Each table is worked out when it is first asked for, and is the caller's own copy.
@@ -55,9 +59,18 @@ class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
         return self._choices.cov_type
 
     @property
+    def deff(self) -> pd.Series:
+        """Each fixed effect's design variance over that of classical weighted least squares."""
+        if not isinstance(self._inference, DesignBased):
+            raise SpecificationError(
+                "deff needs a survey design. Give design=hg.SurveyDesign(...)."
+            )
+        return self._by_effect(self._inference.deff)
+
+    @property
     def llf(self) -> float:
-        """The log-likelihood, restricted under REML."""
-        return self._solution.fit.llf
+        """The log-likelihood, restricted under REML, and weighted under a survey design."""
+        return self._solution.fit.llf * self.model._weight_unit
 
     @property
     def deviance(self) -> float:
@@ -67,11 +80,13 @@ class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
     @property
     def aic(self) -> float:
         """The deviance plus twice the number of fixed and variance parameters."""
+        self._refuse_survey("aic", _WALD_INSTEAD)
         return self.deviance + 2 * self._solution.n_parameters
 
     @property
     def bic(self) -> float:
         """The deviance plus log(`nobs`) times that number."""
+        self._refuse_survey("bic", _WALD_INSTEAD)
         return self.deviance + log(self.nobs) * self._solution.n_parameters
 
     @property
@@ -122,7 +137,9 @@ class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
     @property
     def llf_history(self) -> pd.Series:
         """The log-likelihood at the start and after each iteration."""
-        return pd.Series(self._solution.fit.history, name="llf", copy=True).rename_axis("iteration")
+        return pd.Series(
+            self._solution.fit.history * self.model._weight_unit, name="llf"
+        ).rename_axis("iteration")
 
     def level(self, name: str) -> LevelResults:
         """T, reliabilities, tests and coefficients for the groups of one column of `groups`."""
@@ -137,7 +154,7 @@ class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
         if len(self._design.levels) < 2:
             return pd.Series([], dtype=float)
         within = pd.Series(self._variances, self._by_coefficient)
-        between = self.level(self._design.levels[1]).variance_tests()["variance"]
+        between = self.level(self._design.levels[1])._variance_table()["variance"]
         if self._design.arm is not None:
             between = pd.concat(dict.fromkeys(self._arms or (), between), names=within.index.names)
         index = within.index.union(between.index, sort=False)
@@ -210,7 +227,7 @@ class HLMResults(Level, Variances, Margins, Diagnostics, FixedEffects):
 
     def _without_rows(self) -> "HLMResults":
         light = HLMResults(self.model._without_rows(), self._solution.without_rows(), self._choices)
-        light._inference.keep(self._inference.root, self._inference.coefficient_df)
+        light._inference.restore(self._inference.state())
         return light
 
     def remove_data(self) -> None:

@@ -84,6 +84,26 @@ class Level(Fitted):
         return self._stacked(lambda block: correlations(self._solution.fit.tau_root(block)))
 
     @property
+    def icc(self) -> float | pd.Series:
+        """The correlation of two rows of one group, at level-1 predictors of zero.
+
+        With two levels it is τ₀₀/(τ₀₀ + σ²). Under `tau_by` there is one for each arm.
+        """
+        design, solution, shares = self._design, self._solution, []
+        if design.errors is not None and design.errors.column is not None:
+            raise SpecificationError(
+                "With variance=Known or Proportional each row has its own icc. Use "
+                "group_reliability."
+            )
+        for level in range(len(design.levels)):
+            at = np.array([name == "Intercept" for name in design.random_names(level)], float)
+            shares.append(np.array([at @ solution.fit.tau(k) @ at for k in solution.blocks(level)]))
+        if not any("Intercept" in design.random_names(level) for level in range(len(shares))):
+            raise SpecificationError("icc needs a random intercept. Give random= one.")
+        icc = np.asarray(sum(shares[self._level :]) / (sum(shares) + solution.sigma2))
+        return float(icc[0]) if design.arm is None else pd.Series(icc, design.arm.levels)
+
+    @property
     def reliability(self) -> pd.Series:
         """For each random coefficient, the mean over the groups of `group_reliability`."""
         return pd.Series(self._heterogeneity.reliability, self._random_names, copy=True)
@@ -98,6 +118,10 @@ class Level(Fitted):
 
         `n_groups` counts the groups with enough distinct rows for an estimate of their own.
         """
+        self._refuse_survey("variance_tests", "Use variance_conf_int(), which follows the design.")
+        return self._variance_table()
+
+    def _variance_table(self) -> pd.DataFrame:
         test, variance = self._heterogeneity, self._variances
         columns = {"variance": variance, "sd": np.sqrt(variance), "chi2": test.chi2, "df": test.df}
         columns |= {"pvalue": test.pvalue, "n_groups": test.n_groups}
@@ -117,6 +141,8 @@ class Level(Fitted):
         require_same_observations(
             *((x._design, x._solution.problem.reduction) for x in (self, baseline))
         )
+        if (self._design.survey is None) != (baseline._design.survey is None):
+            raise SpecificationError("Give the baseline the same design= as this model.")
         if baseline._design.levels != self._design.levels or (
             baseline._arms != self._arms and not self._level
         ):
@@ -191,6 +217,4 @@ class LevelResults(Level):
         self._design, self._solution, self._level = design, solution, level
 
     def __repr__(self) -> str:
-        return (
-            f"{self.n_groups} values of {self._design.levels[self._level]}\n{self.variance_tests()}"
-        )
+        return f"{self.n_groups} values of {self._design.levels[self._level]}\n{self.tau}"

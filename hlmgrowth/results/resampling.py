@@ -46,7 +46,7 @@ class Bootstrap:
         )
 
 
-def _as_series(value: Any) -> pd.Series:
+def as_series(value: Any) -> pd.Series:
     try:
         if isinstance(value, pd.DataFrame):
             index = pd.MultiIndex.from_product([x.to_flat_index() for x in value.axes])
@@ -76,6 +76,9 @@ class Resampling(Fitted):
         return (self._choices.clusters or read_clusters(self._design, None)).codes
 
     def _resampler(self, kind: str, seed: Any) -> Resampler:
+        self._refuse_survey(
+            "This bootstrap", "Use fit(cov_type='bootstrap'), which follows the design."
+        )
         return Resampler(self._design, self._solution, kind, self._drawn_units, seed)
 
     def bootstrap(
@@ -112,7 +115,7 @@ class Resampling(Fitted):
                 "statistic must be a function of the results, such as lambda res: res.tau."
             )
         estimate, choices, results, model = (
-            _as_series(statistic(self)),
+            as_series(statistic(self)),
             self._choices,
             type(self),
             type(self.model),
@@ -128,7 +131,7 @@ class Resampling(Fitted):
                     )
                 )
             fitted = model(refit.design, refit.solution.problem, refit.solution.fit.reml)
-            value = _as_series(statistic(results(fitted, refit.solution, own)))  # type: ignore[call-arg]
+            value = as_series(statistic(results(fitted, refit.solution, own)))  # type: ignore[call-arg]
             if not value.index.equals(estimate.index):
                 raise SpecificationError(
                     "statistic must return the same labels for every replicate. The cases "

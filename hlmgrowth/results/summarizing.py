@@ -33,18 +33,35 @@ def fit_values(res: Any, alpha: float) -> FitValues:
         n_iter=res.n_iter,
         shortfall=describe.shortfall(fit),
         singular=fit.singular,
-        criteria={
-            "Log-likelihood": res.llf,
-            "Deviance": res.deviance,
-            "AIC": res.aic,
-            "BIC": res.bic,
-        },
+        criteria=_criteria(res),
         inference=res._inference.label,
         alpha=alpha,
-        fixed=res._table(alpha),
+        fixed=res._table(alpha)
+        if design.survey is None
+        else res._table(alpha).assign(deff=res.deff),
+        survey=None if design.survey is None else _survey_note(res),
         blocks=_blocks(res),
         errors=_errors(res),
         shares=res.school_share if schools is not None else None,
+    )
+
+
+def _criteria(res: Any) -> dict[str, float]:
+    if res._design.survey is not None:
+        return {"Pseudo-log-likelihood": res.llf}
+    return {"Log-likelihood": res.llf, "Deviance": res.deviance, "AIC": res.aic, "BIC": res.bic}
+
+
+def _survey_note(res: Any) -> str:
+    survey, method = res._design.survey, res.cov_type
+    stages = survey.stages
+    note = f"{survey.design}."
+    if method != "replicate":
+        note += f" PSUs: {len(stages.strata)}; strata: {len(stages.labels)}."
+    if survey.design.fpc is not None and method not in ("taylor", "jackknife"):
+        note += " These standard errors do not use the fpc."
+    return note + f" {survey.zero_rows} rows have a weight of zero, and are left out." * bool(
+        survey.zero_rows
     )
 
 
@@ -52,7 +69,7 @@ def _blocks(res: Any) -> list[BlockValues]:
     design, fit, found = res._design, res._solution.fit, []
     levels = [res, *map(res.level, design.levels[1:])]
     tables = [
-        x.variance_tests().assign(reliability=x._heterogeneity.arm_reliability) for x in levels
+        x._variance_table().assign(reliability=x._heterogeneity.arm_reliability) for x in levels
     ]
     for block, (level, label) in enumerate(describe.block_labels(design)):
         names, diagonal = design.random_names(level), design.hierarchy.diagonal[level]
@@ -63,12 +80,20 @@ def _blocks(res: Any) -> list[BlockValues]:
                 level,
                 label,
                 levels[level].n_groups if level else n,
-                tables[level].iloc[rows].set_axis(names),
+                _with_se(res, tables[level].iloc[rows].set_axis(names), label),
                 None if diagonal else levels[level].tau_corr.iloc[rows].set_axis(names),
                 fit.roots[block].shape[1],
             )
         )
     return found
+
+
+def _with_se(res: Any, table: pd.DataFrame, label: str) -> pd.DataFrame:
+    """A survey design has standard errors in place of the chi-square tests."""
+    if res._design.survey is None:
+        return table
+    names = [f"var({name}{f' | {label}' * bool(label)})" for name in table.index]
+    return table.drop(columns=["chi2", "df", "pvalue"]).assign(se=res.packed_bse[names].to_numpy())
 
 
 def _errors(res: Any) -> ErrorValues:
@@ -80,7 +105,7 @@ def _errors(res: Any) -> ErrorValues:
     shown = structure.n_correlation if isinstance(variance, PerGroup) else len(table)
     if 0 < shown <= _MOST_ERROR_ROWS and len(table) <= 4 * _MOST_ERROR_ROWS:
         wanted = components.components(solution.problem)[-len(table) :][:shown]
-        table.iloc[:shown, 1] = components.wald_intervals(solution, wanted, 0.05)[0]
+        table.iloc[:shown, 1] = components.wald_intervals(res._inference, wanted, 0.05)[0]
     meaning = "at predictors of zero" if len(structure.centre) else ""
     if isinstance(variance, Proportional):
         meaning = f"times {variance.column}" + ", fixed" * isinstance(variance, Known)

@@ -16,7 +16,6 @@ from hlmgrowth.formula.table import listing
 from hlmgrowth.growth.latent import latent_regression
 from hlmgrowth.inference import components, margins
 from hlmgrowth.inference.components import Component, position
-from hlmgrowth.inference.curvature import observed_root
 from hlmgrowth.inference.profile import Profile
 from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.results import describe
@@ -64,7 +63,7 @@ class Variances(Resampling):
         """Their standard errors; NaN for one that is held at a boundary."""
         solution = self._solution
         se = np.linalg.norm(
-            packed_root(solution.problem, solution.fit, observed_root(solution)), axis=1
+            packed_root(solution.problem, solution.fit, self._inference.component_root), axis=1
         )
         values = np.append(
             np.linalg.norm(self._inference.root, axis=1), np.where(se > 0, se, np.nan)
@@ -75,7 +74,7 @@ class Variances(Resampling):
     def variance_se(self) -> pd.Series:
         """The standard errors of the rows of `variance_conf_int`; NaN at a boundary."""
         se, _ = components.wald_intervals(
-            self._solution, components.components(self._solution.problem), 0.05
+            self._inference, components.components(self._solution.problem), 0.05
         )
         return pd.Series(se, describe.component_names(self._design))
 
@@ -97,13 +96,17 @@ class Variances(Resampling):
         self,
         wanted: list[Component],
         index: pd.Index,
-        method: str,
+        method: str | None,
         alpha: float,
         n: int,
         seed: Any,
         n_jobs: int,
     ) -> pd.DataFrame:
         check_alpha(alpha)
+        if method is None:
+            method = "profile" if self._design.survey is None else "wald"
+        if method == "profile":
+            self._refuse_survey("method='profile'", "Use method='wald', which follows the design.")
         solution = (
             self._by_ml
             if choice("method", method, ("profile", "wald", "bootstrap")) == "profile"
@@ -111,7 +114,7 @@ class Variances(Resampling):
         )
         estimate = pd.Series([x.value(position(solution.fit)) for x in wanted], index, dtype=float)
         if method == "wald":
-            bounds = components.wald_intervals(solution, wanted, alpha)[1]
+            bounds = components.wald_intervals(self._inference, wanted, alpha)[1]
         elif method == "profile":
             profile = Profile(solution, alpha)
             bounds = np.array([profile.interval(component) for component in wanted]).reshape(-1, 2)
@@ -136,7 +139,7 @@ class Variances(Resampling):
 
     def variance_conf_int(
         self,
-        method: str = "profile",
+        method: str | None = None,
         alpha: float = 0.05,
         *,
         n: int = 1000,
@@ -145,9 +148,9 @@ class Variances(Resampling):
     ) -> pd.DataFrame:
         """Intervals for the standard deviations, correlations and level-1 parameters.
 
-        `"profile"` inverts the likelihood-ratio test by ML, and its estimates are those of ML.
-        `"wald"` is quick, and poor with few groups. `"bootstrap"` takes percentiles of `n`
-        parametric replicates, with `seed` and `n_jobs` as in `bootstrap`.
+        `"profile"`, the default, inverts the likelihood-ratio test by ML, and has ML's estimates.
+        `"wald"` is quick, poor with few groups, and the one for a survey design. `"bootstrap"`
+        takes percentiles of `n` parametric replicates, with `seed` and `n_jobs`.
         """
         index = pd.Index(describe.component_names(self._design))
         return self._intervals(
@@ -158,7 +161,7 @@ class Variances(Resampling):
         self,
         time: str,
         at: Any = 0,
-        method: str = "profile",
+        method: str | None = None,
         alpha: float = 0.05,
         *,
         level: str | None = None,
@@ -233,5 +236,6 @@ class Variances(Resampling):
             labels,
             params,
             root,
-            notes=notes,
+            self._inference.component_df,
+            notes,
         )

@@ -3,12 +3,15 @@
 from dataclasses import asdict
 from typing import Any
 
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows
+from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows, Weights
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.formula.design import Design, Observations
 from hlmgrowth.formula.error_design import ErrorDesign
 from hlmgrowth.formula.sample import Dropped
+from hlmgrowth.formula.weighting import Weighting
+from hlmgrowth.sampling.design import SurveyDesign
+from hlmgrowth.sampling.stages import Stages
 from hlmgrowth.storage import State
 from hlmgrowth.storage.codings import (
     dump_coding,
@@ -43,6 +46,7 @@ def dump_design(design: Design) -> State:
         "level2_values": design.level2_values,
         "dropped": {"rows": dropped.rows, "groups": dropped.groups, "by_column": dropped.by_column},
         "rows": design.held and _dump_rows(design.held),
+        "survey": design.survey and _dump_survey(design.survey),
     }
 
 
@@ -73,6 +77,7 @@ def load_design(state: State) -> Design:
         level2_values=state["level2_values"],
         dropped=Dropped(**state["dropped"]),
         held=state["rows"] and _load_rows(state["rows"], len(ids)),
+        survey=state["survey"] and _load_survey(state["survey"]),
     )
 
 
@@ -131,3 +136,22 @@ def _load_errors(state: State) -> ErrorDesign:
         load_coding(state["predictors"]),
         state["column"] and load_factor(state["column"]),
     )
+
+
+def _dump_survey(survey: Weighting) -> State:
+    stages, weights = survey.stages, survey.weights
+    return {
+        "design": asdict(survey.design),
+        "stages": {
+            key: getattr(stages, key) for key in ("strata", "fractions", "labels", "lonely_psu")
+        },
+        "weights": {
+            key: getattr(weights, key) for key in ("rows", "counts", "subjects", "top", "unit")
+        },
+        "rest": {key: getattr(survey, key) for key in ("psus", "factors", "row_sums", "zero_rows")},
+    }
+
+
+def _load_survey(state: State) -> Weighting:
+    design, stages = SurveyDesign(**state["design"]), Stages(**state["stages"])
+    return Weighting(design, stages, weights=Weights(**state["weights"]), **state["rest"])

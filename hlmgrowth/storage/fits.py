@@ -8,10 +8,11 @@ from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.methods import Choices
 from hlmgrowth.inference.sandwich import Clusters
+from hlmgrowth.sampling.replication import Method
 from hlmgrowth.storage import State
 
 _REDUCTION = ("scale", "z", "projected", "remainder", "sizes")
-_INFORMATION = ("score", "expected", "observed", "fixed_slopes")
+_INFORMATION = ("score", "expected", "observed", "fixed_slopes", "cross")
 _FIT = ("params", "cov_root", "factors", "alpha", "flat", "sigma2", "llf", "reml", "method")
 _SEARCH = ("converged", "gain", "zero_sigma2", "history")
 
@@ -37,8 +38,10 @@ def dump_results(inference: Inference, choices: Choices) -> State:
         "cov_type": choices.cov_type,
         "clusters": None if clusters is None else {"name": clusters.name, "codes": clusters.codes},
     }
-    if inference.design.held is None:
-        state["inference"] = {"root": inference.root, "coefficient_df": inference.coefficient_df}
+    if choices.survey is not None:
+        state["survey"] = choices.survey._asdict()
+    if inference.design.held is None or choices.survey is not None:
+        state["inference"] = inference.state()
     if solution.kept is not None:
         state["whitened"] = dump_reduction(solution.kept[0])
         state["information"] = _dump(solution.kept[1], _INFORMATION)
@@ -51,4 +54,9 @@ def load_results(state: State, design: Design, problem: Problem) -> tuple[Soluti
         kept = load_reduction(state["whitened"], design), Information(**state["information"])
     clusters = state["clusters"] and Clusters(**state["clusters"])
     solution = Solution(problem, Fit(space=problem.space, **state["fit"]), kept)
-    return solution, Choices(state["ddf"], state["cov_type"], clusters)
+    return solution, Choices(
+        state["ddf"],
+        state["cov_type"],
+        clusters,
+        Method(**state["survey"]) if "survey" in state else None,
+    )

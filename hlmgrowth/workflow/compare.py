@@ -48,6 +48,7 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
     if len(labels) != len(results):
         raise SpecificationError(f"names must have a label for each of the {len(results)} models.")
     for label, res in zip(labels, results, strict=True):
+        res._refuse_survey("compare", "Test the added terms with f_test or wald_test_terms.")
         if not res.converged:
             raise DataError(
                 f"Model {label} did not converge, so its likelihood is too low. Fit it again."

@@ -117,6 +117,30 @@ def one_large_school():
     return data.assign(school=data.school.clip(upper=20))
 
 
+def with_weights(data):
+    rng = np.random.default_rng(5)
+    by_child = rng.uniform(1, 4, data.child.max() + 1)[data.child]
+    return data.assign(
+        w_child=by_child,
+        w_wave=rng.uniform(1, 2, len(data)),
+        psu=data.child // 50,
+        stratum=data.child // 100,
+    )
+
+
+def unweighted(data):
+    return seconds(lambda: fit(data))
+
+
+def wemix(data):
+    call = (
+        f"mix({COMBINED} + (years | child), d, weights = c('w_wave', 'w_child'), cWeights = TRUE)"
+    )
+    return in_r("WeMix", call, data)
+
+
+SURVEY = hg.SurveyDesign("stratum", "psu", weights="w_wave", group_weights="w_child", scaling=None)
+weighted = partial(fit, design=SURVEY)
 three_levels = partial(fit, groups=["child", "school"])
 ar1 = partial(fit, correlation=hg.AR1("wave"))
 
@@ -153,6 +177,8 @@ BENCHMARKS = {
     "bootstrap": lambda: race(cohort(200), lambda d: fit(d).bootstrap(1000, seed=0), boot_mer),
     "three-levels": lambda: race(in_schools(cohort(50_000)), three_levels, lme4_schools),
     "ar1": lambda: race(cohort(10_000), ar1, nlme),
+    "weighted": lambda: race(with_weights(cohort(100_000)), weighted, unweighted),
+    "weighted-2k": lambda: race(with_weights(cohort(2000)), weighted, wemix),
     "large-school-memory": lambda: memory(one_large_school(), three_levels),
     "long-series-memory": lambda: memory(long_series(10_000), ar1),
 }

@@ -51,6 +51,15 @@ def mmrm():
     return hg.hlm("math ~ C(wave)", data, groups="child", **structure).fit(ddf="kenward-roger")
 
 
+def weighted():
+    data = hg.datasets.load("head_start").assign(
+        w=lambda d: 1 + d.child % 3, psu=lambda d: d.child % 4
+    )
+    data["child"] = "c" + data.child.astype(str)
+    design = hg.SurveyDesign("centre", "psu", weights="wave", group_weights="w")
+    return hg.hlm("science ~ months", data, groups="child", design=design).fit(cov_type="jackknife")
+
+
 def observe(res):
     rows = {"child": ["c7", "c90"], "months": [2.0, 7.0], "age": [55.0, 60.0], "math": [0.0, 1.0]}
     rows["wave"] = [2, 4]
@@ -67,7 +76,7 @@ def observe(res):
 
 
 if __name__ == "__main__":
-    for make in [two_level, three_levels_with_structures, mmrm]:
+    for make in [two_level, three_levels_with_structures, mmrm, weighted]:
         if not (path := HERE / f"{make.__name__}.pickle").exists():
             (res := make()).save(path)
             path.with_suffix(".json").write_text(json.dumps(observe(res)) + "\n")

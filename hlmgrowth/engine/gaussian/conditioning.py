@@ -39,8 +39,8 @@ class Conditioned(NamedTuple):
     within_df: int  # the degrees of freedom that inform on σ² alone
 
 
-def condition(reduction: Reduction) -> Conditioned:
-    """Make the fixed columns orthonormal and take their fit out of y."""
+def condition(reduction: Reduction, weight: float = 1.0) -> Conditioned:
+    """`weight` is that of a typical group in the pooled remainder."""
     z, layout, remainder = reduction.z, reduction.layout, reduction.remainder
     q, _, m = z.shape
     width = len(remainder)
@@ -75,7 +75,7 @@ def condition(reduction: Reduction) -> Conditioned:
     df = reduction.nobs - np.count_nonzero(stacks.diagonal(z)) - rank
     if total <= rounding or (df > 0 and within <= rounding):
         raise ExactFitError
-    sigma2 = within / df if df > 0 else total / reduction.nobs / 2
+    sigma2 = within / df / weight if df > 0 else total / reduction.nobs / 2
     start = _moment_estimate(z, columns[:, -1] / np.sqrt(sigma2), reduction.sizes)
     if np.trace(start) > _LARGE_PSI:
         step = rebase(factor(start))

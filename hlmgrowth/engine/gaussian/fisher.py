@@ -90,7 +90,7 @@ def _well_inside(space: Space, theta: Floats, target: Floats) -> Bools:
     """Whether no eigenvalue is about to vanish, and the step changes no digit that is printed."""
     steps = [np.abs(target - theta)[:, cone.span].max(axis=1) for cone in space.cones]
     smallest = [np.linalg.eigvalsh(matrix)[:, 0] for matrix in space.matrices(theta)]
-    return (np.array(steps) < 1e-6 * np.array(smallest)).all(axis=0)
+    return np.logical_and.reduce(np.array(steps) < 1e-6 * np.array(smallest))
 
 
 def _between(space: Space, start: Floats, end: Floats, share: Floats) -> Floats:

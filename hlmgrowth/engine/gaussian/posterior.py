@@ -30,9 +30,16 @@ def school_sums(values: Floats, schools: Grouping) -> Floats:
 
 
 def posterior(
-    reduction: Reduction, hierarchy: Hierarchy, roots: list[Floats], params: Floats
+    reduction: Reduction,
+    hierarchy: Hierarchy,
+    roots: list[Floats],
+    params: Floats,
+    weights: Floats | None = None,
 ) -> Posterior:
-    """From whitened rows. FF' = Λ(I + Λ'Z'ZΛ)⁻¹Λ' for Ψ = ΛΛ', which needs no inverse of Ψ."""
+    """From whitened rows. FF' = Λ(I + Λ'Z'ZΛ)⁻¹Λ' for Ψ = ΛΛ', which needs no inverse of Ψ.
+
+    `weights` say how often each subject counts in its school.
+    """
     z, residuals, m = reduction.columns_of(0), reduction.residuals(params), len(reduction.sizes)
     root = np.zeros((len(z), max(factor.shape[1] for factor in roots[: hierarchy.n_arms]), m))
     for arm, factor in enumerate(roots[: hierarchy.n_arms]):
@@ -50,8 +57,9 @@ def posterior(
     u = reduction.columns_of(1)
     link = shrink(u)
     solved = u - mix(z, link)
-    cross = school_sums(inner(solved, residuals), schools)
-    sums, _ = absorb_schools(school_sums(inner(u, solved), schools), cross[:, None], roots[-1])
+    weighted = solved if weights is None else solved * weights
+    cross = school_sums(inner(weighted, residuals), schools)
+    sums, _ = absorb_schools(school_sums(inner(u, weighted), schools), cross[:, None], roots[-1])
     effects = stacks.apply(sums.root, stacks.apply(stacks.transpose(sums.root), cross))
     mean -= stacks.apply(stacks.transpose(link), effects[:, schools.codes])
     return Posterior(mean, root, SchoolPosterior(effects, sums, solved, link))

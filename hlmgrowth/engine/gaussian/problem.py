@@ -14,7 +14,7 @@ from hlmgrowth.engine.gaussian.likelihood import Likelihood
 from hlmgrowth.engine.gaussian.nested import Nested
 from hlmgrowth.engine.gaussian.plain import Plain
 from hlmgrowth.engine.gaussian.reduction import Reduction, reduce_rows
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Rows
+from hlmgrowth.engine.gaussian.rows import Hierarchy, Rows, Weights
 from hlmgrowth.engine.gaussian.space import Block, Space
 from hlmgrowth.engine.gaussian.whitening import (
     ErrorModel,
@@ -36,14 +36,27 @@ class RawRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    reduction: Reduction  # of the rows as they are, not whitened
+    reduction: Reduction  # of the rows with their weights, but not whitened
     hierarchy: Hierarchy
     errors: ErrorModel | None = None
     raw: RawRows | None = None  # with `errors`, the likelihood needs them
+    weights: Weights | None = None
+
+    @property
+    def counts(self) -> Floats | Ints:
+        """(m,): each subject's weighted rows."""
+        return self.reduction.sizes if self.weights is None else self.weights.counts
+
+    @cached_property
+    def totals(self) -> Floats | None:
+        return None if self.weights is None else self.weights.totals(self.hierarchy)
+
+    def weigh(self, rows: Rows) -> Rows:
+        return rows if self.weights is None else self.weights.weigh(rows)
 
     @cached_property
     def conditioned(self) -> Conditioned:
-        return condition(self.reduction)
+        return condition(self.reduction, 1.0 if self.totals is None else float(self.totals.mean()))
 
     @cached_property
     def space(self) -> Space:
@@ -85,7 +98,10 @@ class Problem:
         if not self.plain:
             return self.nested(reml)
         return Plain(
-            z=self.reduction.z, columns=self.conditioned.columns[None], **self._shared(reml)
+            z=self.reduction.z,
+            columns=self.conditioned.columns[None],
+            weights=None if self.totals is None else self.totals[None],
+            **self._shared(reml),
         )
 
     def nested(self, reml: bool, raw: bool = False) -> Nested:
@@ -96,7 +112,11 @@ class Problem:
         return Nested(
             batches=self._raw_batches if raw else self._reduced_batches,
             errors=self.errors,
-            school_weights=None if schools is None else np.ones(schools.n_groups),
+            school_weights=None
+            if schools is None
+            else self.weights.top
+            if self.weights
+            else np.ones(schools.n_groups),
             **shared,
         )
 
@@ -106,7 +126,9 @@ class Problem:
             "space": self.space,
             "reml": reml,
             "within": conditioned.within[None],
-            "nobs": np.array([float(self.reduction.nobs)]),
+            "nobs": np.array(
+                [float(self.reduction.nobs if self.totals is None else self.totals @ self.counts)]
+            ),
             "log_jacobian": -2 * float(np.log(np.diag(conditioned.transform)).sum()),
             "sigma2": self.sigma2,
             "ceiling": _CEILING if conditioned.within_df <= 0 and self.sigma2 is None else np.inf,
@@ -128,14 +150,15 @@ class Problem:
 
     def _batch(self, subjects: Ints, z: Floats, columns: Floats, rows: RowBatch | None) -> Batch:
         arms, schools = self.hierarchy.arms, self.hierarchy.schools
+        own = None if self.weights is None else self.weights.subjects
         return Batch(
             subjects,
             0 if arms is None else int(arms[subjects[0]]),
             np.concatenate([np.tensordot(self._loading.T, z, 1), columns]),
             rows,
             None if schools is None else schools.codes[subjects],
-            None,
-            None,
+            None if own is None else own[subjects],
+            None if self.totals is None else self.totals[subjects],
         )
 
     @cached_property
@@ -155,7 +178,11 @@ class Problem:
     def _raw_batches(self) -> list[Batch]:
         assert self.raw is not None
         (rows, errors), reduction, batches = self.raw, self.reduction, []
-        layout, cells = reduction.layout, max(CACHE_CELLS // self._width, 4000)
+        rows, layout, cells = (
+            self.weigh(rows),
+            reduction.layout,
+            max(CACHE_CELLS // self._width, 4000),
+        )
         for batch in row_batches(rows.grouping, self.errors, errors, cells, self.hierarchy.arms):
             level1 = batch.gather(rows.columns)
             fixed = level1[layout.column] * reduction.level2[:, batch.subjects][layout.value, None]
@@ -176,8 +203,8 @@ class Problem:
         return Rows(white[-1], white[:-1], rows.grouping)
 
     def whitened(self, alpha: Floats) -> Reduction:
-        """The reduction of those rows."""
+        """The reduction of those rows, without weights."""
         own = self.reduction
-        if self.errors is None:
+        if self.errors is None and (self.weights is None or self.weights.rows is None):
             return own
         return reduce_rows(self.whiten(alpha), own.layout, own.level2, own.scale)

@@ -152,7 +152,10 @@ def remainder_rows(
         yield np.vstack([piece.remainder[source, part] * values, piece.remainder[-1, part]])
 
 
-def reduce_rows(rows: Rows, layout: Layout, level2: Floats, scale: Floats) -> Reduction:
+def reduce_rows(
+    rows: Rows, layout: Layout, level2: Floats, scale: Floats, weights: Floats | None = None
+) -> Reduction:
+    """`weights` are the groups', in the pooled remainder."""
     q, sizes = len(layout.random), rows.grouping.sizes
     z = np.empty((q, q, len(sizes)))
     projected = np.empty((q, len(layout.nonrandom) + 1, len(sizes)))
@@ -161,6 +164,8 @@ def reduce_rows(rows: Rows, layout: Layout, level2: Floats, scale: Floats) -> Re
         for piece in project(rows, layout.random, invert(scale), layout.nonrandom):
             z[..., piece.groups] = piece.triangle[:, :q]
             projected[..., piece.groups] = piece.triangle[:, q:]
+            if weights is not None:
+                piece.remainder[:] *= np.repeat(np.sqrt(weights[piece.groups]), sizes[piece.groups])
             yield from remainder_rows(piece, layout, level2, sizes)
 
     effects = within_effects(layout)

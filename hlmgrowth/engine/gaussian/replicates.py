@@ -15,7 +15,7 @@ from hlmgrowth.engine.gaussian.search import DEFAULT_TOL
 from hlmgrowth.engine.gaussian.solution import Solution
 
 # A fixed effect is lost when a replicate keeps less than this share of its column's length.
-_LOST = 1e-6
+LOST = 1e-6
 
 
 class Replicates:
@@ -23,7 +23,8 @@ class Replicates:
         problem = solution.problem
         likelihood = problem.likelihood(solution.fit.reml)
         assert problem.raw is not None and isinstance(likelihood, Plain)
-        self._solution, self._likelihood, self._rows = solution, likelihood, problem.raw.rows
+        self._solution, self._likelihood = solution, likelihood
+        self._rows = problem.weigh(problem.raw.rows)
         self._reduction = problem.reduction
         self._transform = problem.conditioned.transform[within_effects(self._reduction.layout)]
         self._pivots = np.diag(likelihood.evaluate(solution.fit.theta[None]).root[0])
@@ -55,7 +56,7 @@ class Replicates:
             @ np.moveaxis(self._group_products @ counts.T, -1, 0)
             @ self._transform
         )
-        nobs = counts @ self._reduction.sizes
+        nobs = counts @ self._solution.problem.counts
         return self._fit(
             replace(self._likelihood, weights=counts, within=within, nobs=nobs), len(counts)
         )
@@ -85,7 +86,7 @@ class Replicates:
         problem, start = self._solution.problem, self._solution.fit
         with np.errstate(invalid="ignore", divide="ignore"):
             point = likelihood.evaluate(np.tile(start.theta, (b, 1)))
-            point.llf[~(np.einsum("bii->bi", point.root) > _LOST * self._pivots).all(axis=1)] = (
+            point.llf[~(np.einsum("bii->bi", point.root) > LOST * self._pivots).all(axis=1)] = (
                 np.nan
             )
             search = fisher.fisher_scoring(likelihood, point, fisher.MAXITER, DEFAULT_TOL)

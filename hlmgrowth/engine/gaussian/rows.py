@@ -52,6 +52,29 @@ class Hierarchy:
 
 
 @dataclass(frozen=True, eq=False)
+class Weights:
+    """In the pseudo-likelihood a row or a group counts as often as its weight says."""
+
+    rows: Floats | None  # (N,), given the subject
+    counts: Floats  # (m,): their sum for each subject
+    subjects: Floats | None  # (m,), given the school; None with two levels
+    top: Floats  # of the top-level groups, over `unit`, so that tolerances keep their meaning
+    unit: float
+
+    def totals(self, hierarchy: Hierarchy) -> Floats:
+        """(m,): how often each subject counts in all."""
+        if hierarchy.schools is None or self.subjects is None:
+            return self.top
+        return self.subjects * self.top[hierarchy.schools.codes]
+
+    def weigh(self, rows: Rows) -> Rows:
+        if self.rows is None:
+            return rows
+        root = np.sqrt(self.rows)
+        return Rows(rows.y * root, rows.columns * root, rows.grouping)
+
+
+@dataclass(frozen=True, eq=False)
 class Layout:
     """Fixed effect j multiplies level-1 column `column[j]` by level-2 value `value[j]`."""
 

@@ -23,18 +23,19 @@ class Information(NamedTuple):
     expected: Floats  # (n + 1, n + 1)
     observed: Floats  # the same, with γ profiled out
     fixed_slopes: Floats  # (n, P, P): the derivative in θ of cov(γ̂), where that is the identity
+    cross: Floats  # (n, P): the observed information on θ and γ, in those coordinates
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     problem: Problem
     fit: Fit
-    # A level-1 structure needs the rows for these, so they are kept when the rows are discarded.
+    # A level-1 structure or weights need the rows for these, so they outlast the rows.
     kept: tuple[Reduction, Information] | None = None
 
     @cached_property
     def reduction(self) -> Reduction:
-        """Of the whitened rows."""
+        """Of the whitened rows, without weights."""
         return self.problem.whitened(self.fit.alpha) if self.kept is None else self.kept[0]
 
     @cached_property
@@ -47,7 +48,9 @@ class Solution:
             derivatives = likelihood.differentiate(point)
             observed = likelihood.curved(point, derivatives).observed()[0]
         expected, slopes = derivatives.expected()[0], derivatives.fixed_slopes[0]
-        return Information(derivatives.score[0], expected, observed, slopes)
+        return Information(
+            derivatives.score[0], expected, observed, slopes, derivatives.slopes[0, :, :-1, -1]
+        )
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -58,7 +61,7 @@ class Solution:
 
     def basis(self, level: int) -> Floats:
         """A level's random effects in the data's units are this times the working ones."""
-        return invert(self.reduction.scales[level])
+        return invert(self.problem.reduction.scales[level])
 
     def effects(self, level: int) -> tuple[Floats, Floats]:
         """A level's posterior means, and roots of their variances, in the working basis."""
@@ -81,9 +84,9 @@ class Solution:
         taus = taus if level or arms is None else taus[..., arms]
         return self.fit.sigma2 * taus - stacks.product(root, stacks.transpose(root))
 
-    def coefficients(self) -> Floats:
+    def coefficients(self, found: Posterior | None = None) -> Floats:
         """(p, m): each subject's empirical Bayes level-1 coefficients."""
-        layout, (mean, _, school) = self.reduction.layout, self.posterior
+        layout, (mean, _, school) = self.problem.reduction.layout, found or self.posterior
         coefficients = layout.coefficients(self.fit.params, self.reduction.level2)
         coefficients[layout.levels[0]] += self.basis(0) @ mean
         if school is not None and (schools := self.problem.hierarchy.schools) is not None:
@@ -102,5 +105,6 @@ class Solution:
         return float(errors.reported_sigma2(self.fit.alpha, np.array(self.fit.sigma2)))
 
     def without_rows(self) -> "Solution":
-        kept = None if self.problem.errors is None else (self.reduction, self.information)
+        needed = self.problem.errors is not None or self.problem.weights is not None
+        kept = (self.reduction, self.information) if needed else None
         return Solution(replace(self.problem, raw=None), self.fit, kept)

@@ -1,0 +1,1 @@
+"""Other estimators of a model's fixed effects, and corrections to them."""

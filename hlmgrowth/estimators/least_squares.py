@@ -1,0 +1,66 @@
+"""Pooled and within-group least squares on a model's fixed-effect columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.inference.sandwich import Clusters, cluster_totals
+
+
+class LeastSquares(NamedTuple):
+    effects: Ints  # the fixed effects that it estimates
+    params: Floats
+    root: Floats  # of their covariance
+    df: float
+
+
+def tall_triangle(columns: Floats) -> Floats:
+    return triangle(
+        (columns[:, part] for part in chunks(columns.shape[1], len(columns))), len(columns)
+    )
+
+
+def independent(columns: Floats, sizes: Floats) -> Ints:
+    """The first of each collinear set, without those that are rounding error beside `sizes`."""
+    r = tall_triangle(columns)
+    kept = np.flatnonzero(np.linalg.norm(r, axis=0) > 1e-10 * sizes)
+    while (places := dependent_columns(triangle([r[:, kept].T], len(kept)))) is not None:
+        kept = np.delete(kept, places[-1])
+    return kept
+
+
+def group_means(columns: Floats, grouping: Grouping) -> Floats:
+    return cluster_totals(columns, grouping) / grouping.sizes
+
+
+def least_squares(design: Design, within: bool, clusters: Clusters | None) -> LeastSquares:
+    """With `clusters`, the standard errors are CR1."""
+    rows, x = design.observations.rows, design.fixed_columns()
+    effects, y, codes = np.arange(len(x)), rows.y, rows.grouping.codes
+    if within:
+        sizes = np.linalg.norm(x, axis=1)
+        x, y = x - group_means(x, rows.grouping)[:, codes], y - rows.grouping.means(y)[codes]
+        x = x[effects := independent(x, sizes)]
+    df = len(y) - len(x) - within * len(design.ids)
+    if not len(x) or df < 1:
+        raise DataError(
+            f"No fixed effect can be estimated from the changes within each {design.groups}. The "
+            "within estimator needs a predictor that changes, and rows to spare."
+        )
+    r = tall_triangle(np.vstack([x, y]))
+    basis = invert(r[:-1, :-1])
+    params = basis @ r[:-1, -1]
+    if clusters is None:
+        return LeastSquares(effects, params, basis * r[-1, -1] / np.sqrt(df), df)
+    count = clusters.grouping.n_groups
+    scores = cluster_totals(
+        (basis.T @ x) * (y - params @ x), Grouping(clusters.codes[codes], count)
+    )
+    return LeastSquares(
+        effects, params, basis @ tall_triangle(scores).T * np.sqrt(count / (count - 1)), count - 1
+    )

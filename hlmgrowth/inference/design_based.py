@@ -1,0 +1,118 @@
+"""Standard errors from a survey design, by linearization or by replicate weights."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.gaussian.unit_scores import fixed_scores, variance_scores
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.triangles import invert, triangle
+from hlmgrowth.formula.design import Design
+from hlmgrowth.inference.base import Extra, Inference
+from hlmgrowth.inference.curvature import observed_root
+from hlmgrowth.inference.sandwich import cluster_totals
+from hlmgrowth.refit import runner
+from hlmgrowth.refit.refitter import Refitter, Variation
+from hlmgrowth.sampling.replication import Method, Plan, make_plan, supplied_plan
+
+
+class DesignBased(Inference):
+    normal = False
+    lasting = (*Inference.lasting, "component_root", "deff")
+
+    def __init__(self, design: Design, solution: Solution, method: Method) -> None:
+        super().__init__(design, solution)
+        assert design.survey is not None
+        self._survey, self._method = design.survey, method
+        self.errors = f"standard errors by {method.describe()}"
+        factors = self._survey.factors
+        self.component_df = float(
+            len(factors) - 1
+            if method.name == "replicate" and factors is not None
+            else self._survey.stages.df
+        )
+        self.tests = f"t tests on {self.component_df:.0f} df"
+
+    def df(self, contrasts: Floats, extra: Extra | None = None) -> Floats:
+        return np.full(len(contrasts), self.component_df)
+
+    def _taylor_root(self, scores: Floats) -> Floats:
+        stages = self._survey.stages
+        return stages.taylor_root(
+            cluster_totals(scores, Grouping(self._survey.psus, len(stages.strata)))
+        )
+
+    @cached_property
+    def root(self) -> Floats:
+        """By Taylor's method, which holds the variance parameters fixed."""
+        self.design.require_rows()
+        return self.solution.fit.cov_root @ self._taylor_root(fixed_scores(self.solution))
+
+    @cached_property
+    def component_root(self) -> Floats:
+        """The scores are adjusted for the estimation of γ."""
+        self.design.require_rows()
+        scores, bread = variance_scores(self.solution), observed_root(self.solution)
+        scores[:-1] -= self.solution.information.cross @ fixed_scores(self.solution)
+        return bread @ self._taylor_root(bread.T @ scores)
+
+    def prepare(self, n_jobs: int) -> None:
+        """Refit under each replicate's weights, and take both covariances from those."""
+        if self._method.name == "taylor":
+            self._survey.stages.check()
+            return
+        survey, fit, refitter = (
+            self._survey,
+            self.solution.fit,
+            Refitter.of(self.design, self.solution),
+        )
+        plan, units = replicate_plan(self.design, self._method)
+
+        def job(replicates: range) -> list[Floats | None]:
+            variations = [
+                Variation(weights=survey.weights.top * plan.factors(r)[units]) for r in replicates
+            ]
+            return [x and _linear(x[1]) for x in refitter.fits(variations)]
+
+        found = runner.run(job, len(plan.scales), refitter.batch, n_jobs, "replicates")
+        self.root, root = np.split(plan.root(_linear(fit), found), [len(fit.params)])
+        cones = slice(fit.space.free.start)
+        root[-1] /= fit.sigma2
+        root[cones] = root[cones] / fit.sigma2 - np.outer(fit.theta[cones], root[-1])
+        self.component_root = root
+
+    @cached_property
+    def deff(self) -> Floats:
+        """Over the classical variance of least squares with the product of all the weights."""
+        design, size = self.design, len(self.design.fixed_names)
+        y, root = design.observations.rows.y, np.sqrt(np.asarray(design.row_weights()))
+        pieces = (
+            np.vstack([design.fixed_columns(p), y[p]]) * root[p] for p in chunks(len(y), size)
+        )
+        return np.square(self.root).sum(axis=1) / classical_variances(
+            triangle(pieces, size + 1), len(y)
+        )
+
+
+def classical_variances(r: Floats, n: int) -> Floats:
+    """Of least squares, from the triangle of the weighted [X y]."""
+    return r[-1, -1] ** 2 / (n - len(r) + 1) * np.square(invert(r[:-1, :-1])).sum(axis=1)
+
+
+def replicate_plan(design: Design, method: Method) -> tuple[Plan, slice | Ints]:
+    """With the unit of its factors that each top-level group is in."""
+    survey = design.survey
+    assert survey is not None
+    if method.name == "replicate" and survey.factors is not None:
+        return supplied_plan(survey.design, survey.factors), slice(None)
+    return make_plan(survey.design, survey.stages, method), survey.psus
+
+
+def _linear(fit: Fit) -> Floats:
+    """γ, T in the working basis, α and σ²."""
+    return np.concatenate(
+        [fit.params, fit.sigma2 * fit.theta[: fit.space.free.start], fit.alpha, [fit.sigma2]]
+    )

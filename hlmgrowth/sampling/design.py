@@ -1,0 +1,117 @@
+"""How a sample was drawn, by the names of the columns that say so."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.errors import SpecificationError
+
+_OPTIONS: dict[str, tuple[Any, ...]] = {
+    "scaling": ("size", "effective", None),
+    "replicate_center": ("mean", "estimate"),
+    "lonely_psu": ("raise", "certainty", "remove", "adjust", "average"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class SurveyDesign:
+    """A complex sample. Every column is given by its name.
+
+    Parameters
+    ----------
+    strata, psu : str, optional
+        The strata and the primary sampling units, whose ids may repeat across strata. Without
+        `psu`, the PSUs are a model's top-level groups, or else the rows.
+    fpc : str, optional
+        Each stratum's count of PSUs in the population. Taylor and jackknife variances use it.
+    weights : str, optional
+        The weight of a row; in a multilevel model, given that its subject was drawn.
+    group_weights : str or dict, optional
+        The weight of a subject, or `{"child": ..., "school": ...}`, each given the level above.
+    scaling : {"size", "effective", None}
+        In a multilevel model, a subject's row weights are scaled to sum to its number of rows, to
+        its effective number (Σw)²/Σw², or not at all.
+    replicate_weights : list of str, optional
+        Columns of complete weights, one for each replicate.
+    replicate_scale : float or list, optional
+        The variance is this times the sum of the replicates' squared deviations.
+    replicate_center : {"mean", "estimate"}
+        What those deviations are taken from. PISA and NAEP use the estimate.
+    lonely_psu : {"raise", "certainty", "remove", "adjust", "average"}
+        For a stratum with one PSU: an error; no variance (the next two); its deviation from the
+        overall mean; or the average variance of the other strata.
+    """
+
+    strata: str | None = None
+    psu: str | None = None
+    fpc: str | None = None
+    weights: str | None = None
+    group_weights: str | Mapping[str, str] | None = None
+    scaling: str | None = "size"
+    replicate_weights: Sequence[str] | None = None
+    replicate_scale: float | Sequence[float] | None = None
+    replicate_center: str = "mean"
+    lonely_psu: str = "raise"
+
+    def __post_init__(self) -> None:
+        for name, offered in _OPTIONS.items():
+            if not isinstance(value := getattr(self, name), str | None) or value not in offered:
+                choices = ", ".join(map(repr, offered))
+                raise SpecificationError(f"{name}={value!r} is not offered. Choose from {choices}.")
+        if isinstance(self.group_weights, Mapping):
+            object.__setattr__(self, "group_weights", dict(self.group_weights))
+        columns = [(name, getattr(self, name)) for name in ("strata", "psu", "fpc", "weights")]
+        for name, value in [*columns, *(("group_weights", x) for x in self.group_weight_columns)]:
+            if not isinstance(value, str | None):
+                raise SpecificationError(
+                    f"{name} must be a column's name, not a {type(value).__name__}."
+                )
+        if self.replicate_weights is not None:
+            self._check_replicates()
+        elif self.replicate_scale is not None:
+            raise SpecificationError("replicate_scale= needs replicate_weights=.")
+
+    def _check_replicates(self) -> None:
+        given: Any = self.replicate_weights
+        names = tuple(given) if pd.api.types.is_list_like(given) and np.ndim(given) == 1 else ()
+        if len(names) < 2 or not all(isinstance(name, str) for name in names):
+            raise SpecificationError(
+                "replicate_weights must list the names of two or more columns."
+            )
+        try:
+            scale = np.broadcast_to(np.asarray(self.replicate_scale, float), len(names))
+        except (TypeError, ValueError):
+            scale = np.array([np.nan])
+        if not (np.isfinite(scale).all() and scale.min() >= 0 and scale.any()):
+            raise SpecificationError(
+                f"replicate_scale must be a positive number, or one for each of the {len(names)} "
+                "replicates; the survey's manual gives it. For R replicates it is (R - 1)/R for "
+                "JK1, 1 for JK2, and 1/(R (1 - fay)**2) for BRR."
+            )
+        object.__setattr__(self, "replicate_weights", names)
+        one = np.ndim(self.replicate_scale) == 0  # type: ignore[arg-type]
+        object.__setattr__(
+            self, "replicate_scale", float(scale[0]) if one else tuple(scale.tolist())
+        )
+
+    @property
+    def group_weight_columns(self) -> list[str]:
+        given = self.group_weights
+        return (
+            list(given.values()) if isinstance(given, Mapping) else [] if given is None else [given]
+        )
+
+    def __repr__(self) -> str:
+        values = {
+            x.name: getattr(self, x.name)
+            for x in fields(self)
+            if getattr(self, x.name) != x.default
+        }
+        shown = (
+            f"{name}=<{len(x)} values>" if isinstance(x, tuple) else f"{name}={x!r}"
+            for name, x in values.items()
+        )
+        return f"SurveyDesign({', '.join(shown)})"

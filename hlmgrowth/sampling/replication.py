@@ -1,0 +1,169 @@
+"""Replicate weights: the factor by which each replicate multiplies each unit's weight."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.triangles import triangle
+from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
+from hlmgrowth.sampling.design import SurveyDesign
+from hlmgrowth.sampling.stages import Stages
+
+METHODS = {
+    "taylor": "Taylor linearization",
+    "jackknife": "the jackknife",
+    "brr": "balanced repeated replication",
+    "bootstrap": "the Rao-Wu bootstrap",
+    "replicate": "the supplied replicates",
+}
+MAX_REPLICATES = 10_000
+
+
+class Method(NamedTuple):
+    """A way of estimating variances, with its options resolved."""
+
+    name: str
+    fay: float = 0.0
+    n_replicates: int = 0
+    entropy: int = 0
+
+    def describe(self) -> str:
+        return METHODS[self.name] + f" with Fay's factor {self.fay:g}" * bool(self.fay)
+
+
+def choose_method(
+    design: SurveyDesign,
+    name: Any,
+    fay: Any,
+    n_replicates: Any,
+    seed: Any,
+    entropy: Callable[[Any], int],
+) -> Method:
+    supplied = design.replicate_weights is not None
+    name = ("replicate" if supplied else "taylor") if name is None else name
+    if not isinstance(name, str) or name not in METHODS:
+        raise SpecificationError(
+            f"cov_type={name!r} is not offered with a survey design. Choose from "
+            f"{', '.join(map(repr, METHODS))}."
+        )
+    if name == "replicate" and not supplied:
+        raise SpecificationError("cov_type='replicate' needs a design with replicate_weights=.")
+    for option, value, needs in (
+        ("fay", fay, "brr"),
+        ("n_replicates", n_replicates, "bootstrap"),
+        ("seed", seed, "bootstrap"),
+    ):
+        if value is not None and name != needs:
+            raise SpecificationError(f"{option}= applies only to cov_type={needs!r}.")
+    if fay is not None and not (isinstance(fay, Real) and 0 <= float(fay) < 1):
+        raise SpecificationError(f"fay={fay!r} must be at least 0 and less than 1.")
+    count = 500 if n_replicates is None else n_replicates
+    if not (isinstance(count, Integral) and 2 <= int(count) <= MAX_REPLICATES):
+        raise SpecificationError(f"n_replicates={count!r} must be from 2 to {MAX_REPLICATES}.")
+    if name == "bootstrap":
+        return Method(name, 0.0, int(count), entropy(seed))
+    return Method(name, float(fay or 0))
+
+
+class Plan(NamedTuple):
+    """The variance is Σ scales·(estimate - centre)²."""
+
+    factors: Callable[[int], Floats]  # of a replicate, for each PSU
+    scales: Floats
+    at_estimate: bool
+    optional: bool = False  # whether a replicate that fails may be left out
+
+    def root(self, estimate: Floats, replicates: list[Floats | None]) -> Floats:
+        """(k, k): of the covariance."""
+        done = np.array([x is not None for x in replicates])
+        if not done.all():
+            lost = f"{(~done).sum()} of the {len(done)} replicates could not be fitted"
+            if not self.optional or done.mean() < 0.5:
+                raise DataError(
+                    f"{lost}, perhaps because a category lies in few PSUs. Use cov_type='taylor', "
+                    "or BRR with fay=, or a simpler model."
+                )
+            warn(f"{lost}, and are left out.", ConvergenceWarning)
+        values, scales = (
+            np.array([x for x in replicates if x is not None]),
+            self.scales[done] / done.mean(),
+        )
+        centre = estimate if self.at_estimate else values[scales > 0].mean(axis=0)
+        return triangle([(values - centre).T * np.sqrt(scales)], len(estimate)).T
+
+
+def make_plan(design: SurveyDesign, stages: Stages, method: Method) -> Plan:
+    at_estimate = design.replicate_center == "estimate"
+    if method.name == "jackknife":
+        return Plan(*_jackknife(stages), at_estimate)
+    if method.name == "brr":
+        return Plan(*_balanced(stages, method.fay), at_estimate)
+    scales = np.full(
+        method.n_replicates, stages.inflation / (method.n_replicates - (not at_estimate))
+    )
+    return Plan(_rao_wu(stages, method.entropy), scales, at_estimate, optional=True)
+
+
+def supplied_plan(design: SurveyDesign, factors: Floats) -> Plan:
+    scales = np.broadcast_to(np.asarray(design.replicate_scale), len(factors))
+    return Plan(factors.__getitem__, scales, design.replicate_center == "estimate")
+
+
+def _jackknife(stages: Stages) -> tuple[Callable[[int], Floats], Floats]:
+    """JKn. Under "adjust" a lonely PSU is left out of the whole sample, as in R's survey."""
+    stages.check()
+    strata, adjusted = stages.strata, stages.lonely & (stages.lonely_psu == "adjust")
+    sizes = np.where(adjusted, len(adjusted), stages.grouping.sizes)
+    scales = (stages.inflation * (1 - stages.fractions) * (sizes - 1) / sizes)[strata]
+    psus = np.flatnonzero(scales)
+    if len(psus) > MAX_REPLICATES:
+        raise DataError(
+            f"The jackknife needs a replicate for each of {len(psus)} PSUs, and the limit is "
+            f"{MAX_REPLICATES}. Use cov_type='taylor' or 'bootstrap'."
+        )
+
+    def factors(replicate: int) -> Floats:
+        own = strata[psus[replicate]]
+        out = np.where((strata == own) | adjusted[own], sizes[own] / (sizes[own] - 1), 1.0)
+        out[psus[replicate]] = 0
+        return out
+
+    return factors, scales[psus]
+
+
+def _balanced(stages: Stages, fay: float) -> tuple[Callable[[int], Floats], Floats]:
+    sizes = stages.grouping.sizes
+    if (wrong := sizes != 2).any():
+        raise DataError(
+            f"BRR needs two PSUs in every stratum, and {stages.labels[wrong.argmax()]} has "
+            f"{sizes[wrong.argmax()]}. Pair the PSUs, or use cov_type='jackknife'."
+        )
+    if (count := 2 ** len(sizes).bit_length()) > MAX_REPLICATES:
+        raise DataError(f"BRR is limited to {MAX_REPLICATES} replicates. Use cov_type='taylor'.")
+    signs = linalg.hadamard(count, np.int8)[:, 1 : len(sizes) + 1]  # column 0 is constant
+
+    def factors(replicate: int) -> Floats:
+        return 1 + (1 - fay) * np.outer(signs[replicate], [1, -1]).ravel()
+
+    return factors, np.full(count, 1 / (count * (1 - fay) ** 2))
+
+
+def _rao_wu(stages: Stages, entropy: int) -> Callable[[int], Floats]:
+    stages.check()
+    if stages.lonely.any() and stages.lonely_psu == "adjust":
+        raise SpecificationError(
+            "The bootstrap has no lonely_psu='adjust'. Use 'average' or 'certainty'."
+        )
+    sizes, starts = stages.grouping.sizes, stages.grouping.bounds[:-1]
+    draws = np.maximum(sizes - 1, 1)
+    first, choices = np.repeat(starts, draws), np.repeat(sizes, draws)
+
+    def factors(replicate: int) -> Floats:
+        drawn = first + np.random.default_rng([entropy, replicate]).integers(choices)
+        return np.bincount(drawn, minlength=len(stages.strata)) * (sizes / draws)[stages.strata]
+
+    return factors

@@ -1,0 +1,74 @@
+"""The rows of a single-level analysis, with their weights and their place in the whole design."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.table import Table
+from hlmgrowth.formula.units import read
+from hlmgrowth.formula.weighting import check_weights, numbers, read_stages, require_psus
+from hlmgrowth.inference.sandwich import cluster_totals
+from hlmgrowth.refit import runner
+from hlmgrowth.sampling.design import SurveyDesign
+from hlmgrowth.sampling.replication import Method, make_plan, supplied_plan
+
+
+class WeightedRows:
+    """`weights` is the product of all that the design gives, unscaled."""
+
+    def __init__(
+        self, design: SurveyDesign, method: Method, whole: Table, used: Table, keep_zeros: bool
+    ) -> None:
+        self._design, self._method = design, method
+        self.weights = np.ones(len(used))
+        for name in filter(None, [design.weights, *design.group_weight_columns]):
+            self.weights = self.weights * self._read(name, used)
+        if not self.weights.any():
+            raise DataError("Every row used has a weight of zero. Check the weights.")
+        if not keep_zeros and not self.weights.all():
+            used, self.weights = used.take(self.weights > 0), self.weights[self.weights > 0]
+        self.table, (self._stages, psus) = used, read_stages(design, whole, None)
+        self._psus = require_psus(
+            design, psus if used.positions is None else psus[used.positions], used
+        )
+
+    @staticmethod
+    def _read(name: str, table: Table) -> Floats:
+        return check_weights(name, numbers(read(table, name)), table)
+
+    @property
+    def df(self) -> int:
+        supplied = self._design.replicate_weights
+        return (
+            len(supplied) - 1 if self._method.name == "replicate" and supplied else self._stages.df
+        )
+
+    def taylor_root(self, scores: Floats) -> Floats:
+        """From each row's unweighted influence (k, N)."""
+        self._stages.check()
+        psus = Grouping(self._psus, len(self._stages.strata))
+        return self._stages.taylor_root(cluster_totals(scores * self.weights, psus))
+
+    def replicate_root(
+        self, estimate: Floats, statistic: Callable[[Floats], Floats | None], n_jobs: int
+    ) -> Floats:
+        """`statistic` takes the rows' weights."""
+        names, base, psus = self._design.replicate_weights, self.weights, self._psus
+        if supplied := self._method.name == "replicate":
+            plan = supplied_plan(
+                self._design, np.array([self._read(x, self.table) for x in names or ()])
+            )
+        else:
+            plan = make_plan(self._design, self._stages, self._method)
+
+        def job(replicates: range) -> list[Any]:
+            return [
+                statistic(plan.factors(r) if supplied else base * plan.factors(r)[psus])
+                for r in replicates
+            ]
+
+        return plan.root(estimate, runner.run(job, len(plan.scales), 8, n_jobs, "replicates"))
