@@ -20,6 +20,11 @@ from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
 from hlmgrowth.structures.variances import Known, PerGroup, Proportional
 from hlmgrowth.workflow.compare import compare
 from hlmgrowth.workflow.icc import icc
+from hlmgrowth.workflow.planning import plan
+from hlmgrowth.workflow.pooling import pool
+from hlmgrowth.workflow.reading import read
+from hlmgrowth.workflow.reshaping import to_long
+from hlmgrowth.workflow.tables import table
 
 __version__ = "0.1.0"
 
@@ -45,5 +50,10 @@ __all__ = [
     "disattenuate_correlation",
     "hlm",
     "icc",
+    "plan",
+    "pool",
+    "read",
     "survey",
+    "table",
+    "to_long",
 ]

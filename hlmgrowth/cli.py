@@ -1,19 +1,224 @@
 """The `hlmgrowth` command."""
 
 import argparse
+import io
+import re
+import sys
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 from hlmgrowth.demo import demo
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.syntax import parse_model
+from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS
+from hlmgrowth.models.hlm import hlm
+from hlmgrowth.report import files
+from hlmgrowth.sampling.design import SurveyDesign
+from hlmgrowth.sampling.replication import METHODS
+from hlmgrowth.structures import STRUCTURES
+from hlmgrowth.workflow.reading import Reader
+
+_FILE_OPTIONS = ("sep", "decimal", "encoding", "skiprows", "sheet")
+_DESIGN = ("strata", "psu", "fpc", "weights", "group_weights")
+_FLAGS = [*_FILE_OPTIONS, *_DESIGN, "na_values", "groups", "level2", "level3", "random", "tau"]
+_FLAGS += [
+    "tau_by",
+    "correlation",
+    "variance",
+    "ddf",
+    "cov_type",
+    "cluster",
+    "method",
+    "maxiter",
+    "time",
+]
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hlmgrowth", description="Hierarchical linear models of change."
     )
     parser.add_argument("--version", action="version", version=f"hlmgrowth {version('hlmgrowth')}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="run Bryk & Raudenbush's analysis on simulated data")
-    parser.parse_args(argv)
-    print(demo())
-    return 0
+    example = 'example: hlmgrowth fit study.sav "score ~ months" --groups child --level2 "~ hours"'
+    fit = commands.add_parser(
+        "fit", help="fit a model to a data file", epilog=example, allow_abbrev=False
+    )
+    fit.add_argument(
+        "file", help="a row for each visit: CSV, TSV, Excel, SPSS, Stata, SAS or Parquet"
+    )
+    fit.add_argument("formula", help='level 1, such as "score ~ months"')
+    add = fit.add_argument_group("the model").add_argument
+    add(
+        "--groups",
+        required=True,
+        action="append",
+        metavar="COLUMN",
+        help="the subject's id; repeat it for the school's",
+    )
+    keyed: dict[str, Any] = {"action": "append", "metavar": "FORMULA"}
+    add(
+        "--level2",
+        help='the subject\'s predictors, "~ hours"; or repeat it as "months = ~ hours"',
+        **keyed,
+    )
+    add("--level3", help="the school's predictors, written in the same way", **keyed)
+    add("--random", help='what varies, by default everything: "~ 1", or "school = ~ 1"', **keyed)
+    add("--tau", choices=["unstructured", "diagonal"])
+    add("--tau-by", metavar="COLUMN", help="a T for each of its values")
+    add("--correlation", help='such as "AR1(wave)" or "ARMA(wave, 1, 1)"')
+    add("--variance", help='such as "~ age", "Known(v)" or "PerGroup()"')
+    for name in _DESIGN:
+        add(f"--{name.replace('_', '-')}", metavar="COLUMN", help="of a survey design")
+    add = fit.add_argument_group("the fit").add_argument
+    add("--ml", action="store_true", help="full maximum likelihood, not REML")
+    add("--method", choices=["fisher", "em"], default="fisher")
+    add("--maxiter", type=int)
+    add("--ddf", choices=list(DDF_METHODS))
+    add("--cov-type", choices=[*COV_TYPES, *(name for name in METHODS if name != "replicate")])
+    add("--cluster", metavar="COLUMN", help="for robust standard errors")
+    add = fit.add_argument_group("reading the file").add_argument
+    add("--sep", help='between fields, such as ";" or "\\t"')
+    add("--decimal", help='the decimal mark, such as ","')
+    add("--encoding", help="such as cp1252 or utf-16; by default UTF-8")
+    add("--skiprows", type=int, metavar="N", help="the rows above the header")
+    add("--sheet", help="the name of an Excel sheet, or its number from 1")
+    add(
+        "--na-values",
+        nargs="+",
+        action="extend",
+        metavar="CODE",
+        help="codes for missing, such as -99 .",
+    )
+    add("--no-labels", action="store_true", help="keep labelled SPSS and Stata columns as numbers")
+    add = fit.add_argument_group("output").add_argument
+    add("--report", metavar="FILE.html", help="write the report")
+    add("--coefs", metavar="FILE.csv", help="write each subject's coefficients, as .csv or .xlsx")
+    add(
+        "--time", metavar="COLUMN", help="the time axis of the report's figures, if it is not plain"
+    )
+    return parser
+
+
+def _formulas(flag: str, given: list[str] | None) -> Any:
+    matches = [re.fullmatch(r"([^~]+?)\s*=\s*(~.*)", text) for text in given or ()]
+    keyed = {match[1].strip(): match[2] for match in matches if match}
+    if given and len(keyed) < len(given) > 1:
+        raise SpecificationError(
+            f'Give {flag}= once, or give each a key of its own, as in "months = ~ hours".'
+        )
+    return keyed or (given[0] if given else None)
+
+
+def _structure(text: str | None) -> Any:
+    """The object for a call such as AR1(wave). Any other text is passed on."""
+    match = re.fullmatch(r"\s*(?:hg\.)?(\w+)\((.*)\)\s*", text or "")
+    if not match or match[1] not in STRUCTURES:
+        return text
+    values = [part.strip(" '\"") for part in match[2].split(",") if part.strip()]
+    try:
+        make: Any = STRUCTURES[match[1]]
+        return make(*values[:1], *(int(x) if x.isdigit() else x for x in values[1:]))
+    except TypeError:
+        raise SpecificationError(f"{text!r} has the wrong number of arguments.") from None
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    for path, offered in ((args.report, (".html", ".htm")), (args.coefs, files.SHEETS)):
+        if path is not None:
+            files.extension(path, offered)
+            if (
+                files.check_place(path).exists()
+                and Path(args.file).exists()
+                and files.check_place(path).samefile(args.file)
+            ):
+                raise SpecificationError(f"{path!r} is the data file. Write to another name.")
+
+
+def _fit(args: argparse.Namespace) -> int:
+    _check_outputs(args)
+    outcome = parse_model(args.formula)[0]
+    options = {name: getattr(args, name) for name in _FILE_OPTIONS}
+    reader = Reader(
+        args.file,
+        options,
+        args.na_values,
+        not args.no_labels,
+        args.groups,
+        re.findall(r"[\w.]+", outcome),
+    )
+    data = reader.read()
+    if not set(args.groups) <= set(data.columns) and (hint := reader.hint(data, args.groups)):
+        raise DataError(f"{args.file} has no column {args.groups[0]!r}. {hint}")
+    design = {name: getattr(args, name) for name in _DESIGN if getattr(args, name) is not None}
+    model = hlm(
+        args.formula,
+        data,
+        groups=args.groups,
+        **{name: _formulas(name, getattr(args, name)) for name in ("level2", "level3", "random")},
+        tau=args.tau,
+        tau_by=args.tau_by,
+        correlation=_structure(args.correlation),
+        variance=_structure(args.variance),
+        design=SurveyDesign(**design) if design else None,
+        eval_env=-1,
+    )
+    if used := [name for name in reader.labelled if name in model._design.categories]:
+        warnings.warn(
+            f"Read as categories, by their value labels: {', '.join(used)}. --no-labels keeps the "
+            "numbers.",
+            stacklevel=1,
+        )
+    fitting = {
+        name: getattr(args, name) for name in ("method", "maxiter", "ddf", "cov_type", "cluster")
+    }
+    res = model.fit(
+        reml=False if args.ml else None, seed=0 if args.cov_type == "bootstrap" else None, **fitting
+    )
+    summary, outputs = res.summary().as_text(), {}
+    if res.converged and args.report:
+        outputs[args.report] = res._report(None, args.time)
+    if res.converged and args.coefs:
+        outputs[args.coefs] = files.sheet(
+            res.group_coefs().reset_index(allow_duplicates=True),
+            files.extension(args.coefs, files.SHEETS),
+        )
+    files.write(outputs)
+    with suppress(BrokenPipeError):
+        print(summary, flush=True)
+    if not res.converged:
+        _say("error", "The fit did not converge, so no file was written.")
+    return int(not res.converged)
+
+
+def _say(kind: str, message: object, *_: object) -> None:
+    """The library's messages name arguments, and here those are flags."""
+    text = re.sub(
+        rf"\b({'|'.join(_FLAGS)})=", lambda match: f"--{match[1].replace('_', '-')} ", str(message)
+    )
+    text = re.sub(r"(--[\w-]+) (?=[ .,:]|$)", r"\1", text).replace(
+        "Convert it with pd.to_numeric, or read", "Read"
+    )
+    print(f"hlmgrowth: {kind}: {text}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may be outside its encoding
+    if args.command == "demo":
+        print(demo())
+        return 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: _say("note", message)
+        try:
+            return _fit(args)
+        except (DataError, SpecificationError, ImportError, OSError) as error:
+            _say("error", error)
+            return 2

@@ -1,8 +1,10 @@
 """The errors and warnings that users see."""
 
+import importlib
 import os
 import sys
 import warnings
+from types import ModuleType
 
 from statsmodels.tools import sm_exceptions
 
@@ -30,3 +32,13 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def optional(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import what an extra installs, or say how to install that."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise ImportError(
+            f'{purpose} needs {module}. Install it with: pip install "hlmgrowth[{extra}]"'
+        ) from None

@@ -69,3 +69,8 @@ def test_failures_are_counted(data):
 def test_a_bad_option_is_named(res, options):
     with pytest.raises(hg.SpecificationError, match=next(iter(options))):
         res.bootstrap(**{"n": 5, **options})
+
+
+def test_resampled_groups_are_not_taken_for_the_real_ones(res):
+    with pytest.raises(hg.SpecificationError, match="labels its groups afresh"):
+        res.bootstrap(3, "cases", lambda r: r.group_coefs()["t"], seed=1)

@@ -105,3 +105,15 @@ def test_tables_are_the_callers_own(res):
         table = getattr(res, name)
         table.iloc[0] = 99.0
         assert getattr(res, name).equals(before)
+
+
+def test_a_baseline_with_time_in_other_units(res, data):
+    baseline = hg.hlm("y ~ t + w", data.assign(t=data.t * 12), groups="id", random="t").fit()
+    with pytest.raises(hg.DataError, match="t has another origin or unit"):
+        res.variance_explained(baseline)
+
+
+def test_subjects_predictors_count_wherever_they_are_written(data):
+    combined = hg.hlm("y ~ t * (x + g)", data, groups="id", random="t").fit()
+    by_level = hg.hlm("y ~ t", data, groups="id", level2="x + g").fit()
+    assert_allclose(combined.variance_tests(), by_level.variance_tests(), rtol=1e-6)

@@ -237,3 +237,19 @@ def test_normality_finds_the_coefficient_that_is_skewed():
     assert list(table.pvalue < 0.001) == [False, True, False]
     assert table.skewness["Residual"] == pytest.approx(stats.skew(res.standardized_resid))
     assert isinstance(table, pd.DataFrame) and table.outliers["t"] > 2
+
+
+@pytest.mark.parametrize("jump", ["I(wave > 2)", "I(1.0 * (wave >= 2))"])
+def test_a_slope_beside_a_jump(data, jump):
+    res = hg.hlm(f"y ~ wave + {jump}", data, groups="id", random="1").fit()
+    for at in (None, {"wave": [0, 2, 5]}):
+        assert_allclose(res.simple_slopes("wave", at).estimate, res.params["wave"])
+
+
+def test_a_slope_that_is_infinite(data):
+    res = hg.hlm("y ~ np.sqrt(wave)", data, groups="id").fit()
+    assert res.simple_slopes("wave", {"wave": 4}).estimate.item() == pytest.approx(
+        res.params.iloc[1] / 4
+    )
+    with pytest.raises(hg.SpecificationError, match="no slope in wave at 0"):
+        res.simple_slopes("wave")

@@ -118,8 +118,15 @@ def test_refusals(data, change, options, cause):
         res.predict(change(data.head()), **options)
 
 
-def test_a_term_that_depends_on_other_rows_is_not_predicted(data):
-    res = hg.hlm("y ~ I(t.rank())", data, groups="id", random="~ 1").fit()
+def test_new_rows_keep_the_fitted_order_of_categories(data):
+    data["g"] = pd.Categorical(data.g, ["c", "a", "b"], ordered=True)
+    res = hg.hlm("y ~ t", data, groups="id", level2="I(g >= 'a')").fit()
+    assert_allclose(res.predict(data.astype({"g": str})), res.fittedvalues)
+
+
+@pytest.mark.parametrize("term", ["I(t.rank())", "pd.cut(wave, 2, labels=False)"])
+def test_a_term_that_depends_on_other_rows_is_not_predicted(data, term):
+    res = hg.hlm(f"y ~ {term}", data, groups="id", random="~ 1").fit()
     with pytest.raises(hg.SpecificationError, match="depends on the other rows"):
         res.predict(data.head())
 

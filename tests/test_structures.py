@@ -192,3 +192,9 @@ def test_a_forecast_at_an_occasion_that_the_structure_does_not_know():
 def test_a_mistake_is_named(change, options, cause):
     with pytest.raises((hg.DataError, hg.SpecificationError), match=cause):
         fit(change(DATA), **options)
+
+
+def test_calendar_years_in_a_variance_formula():
+    data = DATA.assign(year=2020 + DATA.t, y=DATA.y + DATA.v * np.exp(DATA.t / 2))
+    with pytest.warns(hg.DataWarning, match=r"center\(year\)"):
+        assert fit(data, variance="year").llf == pytest.approx(fit(data, variance="t").llf)

@@ -33,6 +33,9 @@ FORMS = {
     "polars categories": lambda d: pl.from_pandas(d).cast({"Sex": pl.Categorical}),
     "arrow": pa.Table.from_pandas,
     "arrow dtypes": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow dictionaries": lambda d: pa.Table.from_pandas(d.astype({"Sex": "category"})).to_pandas(
+        types_mapper=pd.ArrowDtype
+    ),
     "nullable dtypes": lambda d: d.convert_dtypes(),
     "dict": lambda d: d.to_dict("list"),
     "objects": lambda d: d.astype(object),
@@ -118,6 +121,10 @@ MISTAKES = {
     "a list in a cell": (lambda d: d.assign(age=[[a] for a in d.age]), "'age' holds containers"),
     "an id with a space": (spoil("Subject", "M02 "), "'M02' and 'M02 '"),
     "rounded ids": (with_ids(lambda k: 2.0**60 + k), "'Subject' are floats"),
+    "rounded float32 ids": (
+        lambda d: with_ids(lambda k: 2e7 + k)(d).astype({"Subject": "float32"}),
+        "are floats",
+    ),
     "sex changes": (spoil("Sex", "Female"), "'Sex' differs.*'M02'"),
     "one sex": (lambda d: d[d.Sex == "Male"], "Sex is 'Male' in every row"),
     "no outcomes": (lambda d: d.assign(distance=np.nan), "No rows are complete.*'distance'"),

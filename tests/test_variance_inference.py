@@ -132,3 +132,9 @@ def test_latent_regression_by_the_delta_method(res):
     assert "latent(Intercept)" in str(latent)
     with pytest.raises(hg.SpecificationError, match="'w' is not a random coefficient"):
         res.latent_regression("t", on="w")
+
+
+def test_latent_regression_needs_one_coding_of_a_predictor(data):
+    res = hg.hlm("y ~ t", data, groups="id", level2={"Intercept": "x", "t": "center(x)"}).fit()
+    with pytest.raises(hg.SpecificationError, match="two ways"):
+        res.latent_regression("t")

@@ -1,13 +1,14 @@
 """Small data sets to learn on, in long format."""
 
 from importlib import resources
+from pathlib import Path
 
 import pandas as pd
 
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.table import suggest
 
-__all__ = ["describe", "load", "names"]
+__all__ = ["describe", "load", "names", "path"]
 
 _DESCRIPTIONS = {
     "early": (
@@ -53,3 +54,10 @@ def load(name: str) -> pd.DataFrame:
         data = pd.read_csv(file)
     data.attrs["description"] = description
     return data
+
+
+def path(name: str) -> Path:
+    """Where a bundled raw file is. `"early.sav"` is the `early` trial as a wide SPSS file."""
+    if name != "early.sav":
+        raise SpecificationError(f"There is no file {name!r}. The only one is 'early.sav'.")
+    return Path(__file__).with_name(name)

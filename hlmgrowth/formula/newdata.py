@@ -206,7 +206,7 @@ def read_new_rows(design: Design, exog: Any, history: Any, level: int | None) ->
     ):
         raise DataError(
             f"exog has no column {design.levels[level]!r}. Add it to predict for those groups, or "
-            "ask for level='population'."
+            f"ask for level={' or '.join(map(repr, [*design.levels[level + 1 :], 'population']))}."
         )
     past = None if history is None else _read_history(design, as_table(history, "history"), table)
     lookup, errors = _Lookup(design, table, past), design.errors
@@ -292,7 +292,8 @@ def read_one_subject(design: Design, data: Any) -> tuple[pd.Index, Floats, Sprea
     found = _read_spread(lookup, everything, located=True)
     if lacking := [name for name, v in frame.items() if v.missing is not None] + found.lacking:
         raise DataError(
-            f"rows lacks values of {listing(lacking)}, on which the covariance depends. Add them."
+            f"rows lacks values of {listing(dict.fromkeys(lacking))}, on which the covariance "
+            "depends. Add them."
         )
     return table.index, coding.apply(frame, len(table)), found
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.whitening import complex_step
-from hlmgrowth.errors import DataError
+from hlmgrowth.engine.triangles import dependent_columns, triangle
+from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design, join_names
+from hlmgrowth.formula.table import listing
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.components import covariance_of, position
 
@@ -66,6 +68,12 @@ def _equations(design: Design, columns: list[int]) -> tuple[list[str], Floats]:
                 (columns.index(home), join_names(*moved, *(x.name for x in upper)), effect)
             )
     predictors = list(dict.fromkeys(name for _, name, _ in found))
+    values = np.unique(design.layout.value[np.isin(design.layout.column, columns)])
+    if dependent_columns(triangle([design.level2_values[values]], len(values))) is not None:
+        raise SpecificationError(
+            f"The equations code a predictor in two ways, among {listing(predictors)}. Write it "
+            "alike in each, so that it has one direct effect."
+        )
     picks = np.zeros((len(columns), len(predictors), len(design.effects)))
     for column, name, effect in found:
         picks[column, predictors.index(name), effect] = 1

@@ -85,13 +85,38 @@ def _average(
         return np.average(build(frame, n), axis=1, weights=weights)
     if slope not in frame:
         return 0 * build(frame, n)[:, 0]
-    known, x = fitted_values_of(design, slope).values, frame[slope].values.astype(float)
-    step = _STEP * np.ptp(known.astype(float))
-    # A spline is not defined beyond the data, so a step from inside them stays inside.
-    up = np.where(x <= known.max(), np.minimum(x + step, known.max()), x + step)
-    down = np.where(x >= known.min(), np.maximum(x - step, known.min()), x - step)
-    ends = [build({**frame, slope: Variable(slope, "number", end)}, n) for end in (up, down)]
-    return np.average((ends[0] - ends[1]) / (up - down), axis=1, weights=weights)
+    return np.average(
+        _derivative(lambda f: build(f, n), frame, fitted_values_of(design, slope)),
+        axis=1,
+        weights=weights,
+    )
+
+
+def _derivative(
+    build: Callable[[dict[str, Variable]], Floats], frame: dict[str, Variable], fitted: Variable
+) -> Floats:
+    """From the right, or from the left at a jump or at the end of the data, where splines end."""
+    name, x = fitted.name, frame[fitted.name].values.astype(float)
+    low, high, here = float(fitted.values.min()), float(fitted.values.max()), build(frame)
+    out, pending = np.zeros_like(here), np.ones(len(x), bool)
+    for step in _STEP * (high - low) * np.array([1, -1]):
+        room = (x < low) | (x > high) | ((x + 2 * step >= low) & (x + 2 * step <= high))
+        points = [x + k * step * room for k in (1, 2)]
+        near, far = (
+            (build({**frame, name: Variable(name, "number", at)}) - here)
+            / np.where(room, at - x, 1)
+            for at in points
+        )
+        smooth = room & (
+            np.abs(near - far) <= 1e-2 * np.abs(near) + 1e-3 * (1 + np.abs(here)) / (high - low)
+        ).all(axis=0)
+        out[:, pending & smooth] = (2 * near - far)[:, pending & smooth]
+        if not (pending := pending & ~smooth).any():
+            return out
+    raise SpecificationError(
+        f"The model has no slope in {name} at {x[pending][0]:g}. Choose other values in at=, or "
+        "name a level-1 coefficient."
+    )
 
 
 def level1_row(
@@ -120,6 +145,26 @@ def mean_contrast(design: Design, at: Setting) -> Floats:
     return _combine(design, level1_row(design, at), _level2_row(design, at))
 
 
+def is_quantity(design: Design, name: str) -> bool:
+    """A number may enter through a condition too, such as I(age > 8)."""
+    factors = (
+        x
+        for coding in (design.level1, design.level2, design.level3)
+        for x in coding.factors.values()
+    )
+    uses = [x.levels for x in factors if name in x.expression.inputs]
+    conditions = [
+        levels is None or all(isinstance(level, bool) for level in levels) for levels in uses
+    ]
+    return fitted_values_of(design, name).kind == "number" and None in uses and all(conditions)
+
+
+def curve_contrasts(design: Design, time: str, times: list[Any], at: Setting) -> Floats:
+    """(times, P): the mean trajectory."""
+    upper = _level2_row(design, {**at, time: times[0]})
+    return np.array([_combine(design, level1_row(design, {**at, time: x}), upper) for x in times])
+
+
 def slope_contrast(design: Design, name: Any, at: Setting) -> Floats:
     """The derivative in a predictor, or else the level-2 equation of a level-1 coefficient."""
     coding = design.level1
@@ -134,11 +179,7 @@ def slope_contrast(design: Design, name: Any, at: Setting) -> Floats:
     if alone and uses in ([], own) and name not in upper:
         return _combine(design, np.eye(len(coding.columns))[own[0]], _level2_row(design, at))
     check_predictor(design, name, "the slope")
-    if fitted_values_of(design, name).kind != "number" or any(
-        factor.levels is not None and name in factor.expression.inputs
-        for each in (coding, design.level2, design.level3)
-        for factor in each.factors.values()
-    ):
+    if not is_quantity(design, name):
         raise SpecificationError(
             f"{name!r} enters the model as categories, so it has no slope. Use pairwise()."
         )
@@ -150,9 +191,10 @@ def slope_contrast(design: Design, name: Any, at: Setting) -> Floats:
 def moderation(design: Design, name: Any, moderator: Any, at: Setting) -> tuple[Floats, Floats]:
     """The slope's contrast at a moderator of zero, and its change for each unit of that."""
     check_predictor(design, moderator, "the moderator")
-    if (values := fitted_values_of(design, moderator)).kind != "number":
+    values = fitted_values_of(design, moderator)
+    if not is_quantity(design, moderator):
         raise SpecificationError(
-            f"The moderator {moderator!r} is not a number. Use simple_slopes()."
+            f"The moderator {moderator!r} is not a number in this model. Use simple_slopes()."
         )
     low, high = float(values.values.min()), float(values.values.max())
     shares = np.array([0.0, 1.0, 0.3, 0.8])

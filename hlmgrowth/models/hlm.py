@@ -18,7 +18,7 @@ from hlmgrowth.engine.gaussian.packed import PackedLikelihood, unpack
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.threads import single_blas_thread
-from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
+from hlmgrowth.errors import ConvergenceWarning, DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.estimators.least_squares import least_squares
 from hlmgrowth.formula.building import build_design
 from hlmgrowth.formula.design import Design
@@ -223,6 +223,12 @@ class HLM(LikelihoodModel):
             ) from None
         if shortfall := describe.shortfall(fit):
             warn(f"The fit did not converge. {shortfall}", ConvergenceWarning)
+        if design.errors is not None and (name := design.errors.structure.far_origin(fit.alpha)):
+            warn(
+                f"sigma2 is the variance at {name} = 0, which is far from the data, so it and its "
+                f"intervals mean nothing. Write center({name}) in variance=.",
+                DataWarning,
+            )
         results = HLMResults(type(self)(design, problem, reml), Solution(problem, fit), choices)
         results._inference.prepare(n_jobs)
         return results

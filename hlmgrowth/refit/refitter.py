@@ -98,11 +98,11 @@ class Refitter:
 
 
 def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
-    """The copies are numbered afresh."""
+    """The copies get labels that cannot be taken for the caller's ids."""
     held, old, errors = design.observations, design.hierarchy.schools, design.errors
     subjects = np.repeat(np.arange(len(counts)), counts)
     copies = np.arange(len(subjects)) - np.repeat(np.cumsum(counts) - counts, counts)
-    schools, ids = None, pd.RangeIndex(len(subjects), name=design.groups)
+    schools, ids = None, _labels(len(subjects), design.groups)
     if old is not None:
         keys, codes = np.unique(old.codes[subjects] * counts.max() + copies, return_inverse=True)
         order = np.argsort(codes, kind="stable")
@@ -111,7 +111,11 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
             copies[order],
             Grouping(codes[order], len(keys)),
         )
-        ids = pd.MultiIndex.from_arrays([schools.codes, ids], names=design.ids.names)
+        ids = pd.MultiIndex(
+            [_labels(len(keys), ""), ids],
+            [schools.codes, np.arange(len(ids))],
+            names=design.ids.names,
+        )
     which, rows = held.rows.take(subjects)
     error_rows = (
         None if held.errors is None else held.errors.take(which)._replace(own=rows.grouping.codes)
@@ -131,3 +135,7 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
         held=Observations(rows, held.index[which], variables, error_rows),
     )
     return resampled, subjects, copies
+
+
+def _labels(n: int, name: str) -> pd.Index:
+    return pd.Index([f"<draw {k}>" for k in range(n)], object, name=name)

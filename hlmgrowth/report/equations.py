@@ -50,10 +50,7 @@ def _first(names: Sequence[str]) -> int:
 
 def _sum(letter: str, prefix: Sequence[int], names: Sequence[str]) -> list[Text]:
     symbols = (_symbol(letter, *prefix, j) for j in range(_first(names), len(names) + 1))
-    return [
-        [x] if name == _INTERCEPT else [x, Times(), name]
-        for x, name in zip(symbols, names, strict=False)
-    ]
+    return [_product(x, name) for x, name in zip(symbols, names, strict=False)]
 
 
 def level_equations(
@@ -75,3 +72,26 @@ def level_equations(
             equations
         )
     return blocks
+
+
+def combined_equation(
+    outcome: str, groups: Sequence[str], coefficients: Sequence[Coefficient]
+) -> Equations:
+    """Every level substituted into level 1."""
+    fixed: list[Text] = []
+    random: list[Text] = []
+    for k, (name, predictors, varies) in numbered(coefficients):
+        for j, (second, effects) in enumerate(predictors, _first([x.name for x in predictors])):
+            for i, (third, _) in enumerate(effects, _first([x for x, _ in effects])):
+                symbol = _symbol("gamma", k, j, i) if len(groups) > 1 else _symbol("beta", k, j)
+                fixed.append(_product(symbol, name, second, third))
+        random += (
+            _product(random_effect(k, level, len(groups)), name)
+            for level, x in enumerate(varies)
+            if x
+        )
+    return Equations("Combined", [Equation(outcome, [*fixed, *random, [Symbol("e")]])])
+
+
+def _product(symbol: Symbol, *names: str) -> Text:
+    return [symbol, *(span for name in names if name != _INTERCEPT for span in (Times(), name))]

@@ -94,7 +94,7 @@ def summarize(
             Row(x.Index, [estimate(x.estimate), estimate(x.se)]) for x in parameters.itertuples()
         ]
         blocks.append(Table("Level-1 errors", ["Estimate", "SE"], rows))
-    if notes := [*_boundary_notes(values), *_model_notes(values), *_sample_notes(values)]:
+    if notes := [*boundary_notes(values), *_model_notes(values), *_sample_notes(values)]:
         blocks.append(Notes(notes))
     document = Document(str(title or f"Hierarchical linear model of {outcome}"), blocks)
     tables = [
@@ -225,7 +225,7 @@ def _boundary(block: BlockValues) -> str:
     return f"the {len(names)} random coefficients{block.where} vary in only {block.rank} dimensions"
 
 
-def _boundary_notes(values: FitValues) -> Iterator[str]:
+def boundary_notes(values: FitValues) -> Iterator[str]:
     if found := [_boundary(block) for block in values.blocks if block.rank < len(block.variances)]:
         yield (
             f"Singular fit: {'; '.join(found)}. The groups differ no more in some respect than "

@@ -21,12 +21,21 @@ _TABLE = "border-collapse:collapse;margin:0.4em 0 1.1em;font-variant-numeric:tab
 _RULES = "border-top:1.5px solid;border-bottom:1.5px solid"
 _LEFT = "text-align:left;padding:0.2em 0.7em"
 _RIGHT = "text-align:right;padding:0.2em 0.7em;white-space:nowrap"
+_PAGE = (
+    "body{font:15px/1.45 system-ui,sans-serif;color:#1a1a1a;max-width:62em;margin:2em auto;"
+    "padding:0 1em}.hlmgrowth{overflow-x:auto}img{max-width:100%;height:auto}figure{margin:1.5em 0}"
+    "figcaption{color:#444}h2{border-bottom:1px solid #ccc;margin-top:1.6em}"
+    ".warning{border-left:4px solid #d55e00;background:#fdf3ec;padding:0.5em 1em}"
+)
 # Notebooks would otherwise typeset whatever lies between two dollar signs in a name.
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def render(document: Document) -> str:
-    lines = [f'<div class="hlmgrowth {_NO_MATH}">', f"<h3>{_html(document.title)}</h3>"]
+    lines = [
+        f'<div class="hlmgrowth {_NO_MATH}">',
+        f"<h3>{_html(document.title)}</h3>" * bool(document.title),
+    ]
     for block in document.blocks:
         match block:
             case Table():
@@ -39,6 +48,15 @@ def render(document: Document) -> str:
                 notes = (f"<li>{_html(note)}</li>" for note in block.paragraphs)
                 lines += ['<ul style="max-width:52em">', *notes, "</ul>"]
     return "\n".join([*lines, "</div>"])
+
+
+def page(title: str, body: str) -> str:
+    """A whole file, which needs nothing else."""
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title)}</title>\n<style>{_PAGE}</style></head>\n<body>\n{body}\n</body></html>\n"
+    )
 
 
 def _html(text: Text) -> str:

@@ -16,6 +16,7 @@ from hlmgrowth.report.document import (
     Times,
     spans,
 )
+from hlmgrowth.report.files import printable
 
 WIDTH = 100
 _NARROWEST = 78
@@ -47,8 +48,8 @@ def _plain(text: Text) -> str:
             out += span.letter + span.subscript + "2" * span.squared
         elif isinstance(span, Times):
             out += "*"
-        else:  # a line break or an escape code in a name must not act on the terminal
-            out += "".join(c if c.isprintable() else repr(c)[1:-1] for c in span)
+        else:
+            out += printable(span)
     return out
 
 

@@ -85,6 +85,11 @@ class Diagnostics(Fitted):
         held, check = self._design.observations, check_count("max_lag", max_lag, 1)
         if time is None and held.errors is not None and len(held.errors.coordinates) == 1:
             times = held.errors.coordinates[0]
+            name = self._design.errors.correlation_inputs[0] if self._design.errors else ""
+            if self._design.column(name).kind == "text":
+                raise SpecificationError(
+                    f"{name!r} is text, which has no order. Give time= a column of numbers."
+                )
         elif not isinstance(time, str):
             raise SpecificationError(
                 "Give time= the name of the column that orders a subject's rows."

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.openfile import get_file_obj
 
 from hlmgrowth.engine.gaussian.dense import covariance
 from hlmgrowth.engine.gaussian.solution import Solution
@@ -18,14 +17,14 @@ from hlmgrowth.formula.sample import Dropped
 from hlmgrowth.growth.prediction import Forecast
 from hlmgrowth.inference.design_based import DesignBased
 from hlmgrowth.inference.methods import Choices, make_inference
+from hlmgrowth.report import files
 from hlmgrowth.report.fit_summary import summarize
 from hlmgrowth.report.summary import Summary
-from hlmgrowth.results.diagnostics import Diagnostics
 from hlmgrowth.results.fixed_effects import FixedEffects
-from hlmgrowth.results.levels import Level, LevelResults
-from hlmgrowth.results.margins import Margins
+from hlmgrowth.results.levels import LevelResults
 from hlmgrowth.results.neighbours import Neighbours
 from hlmgrowth.results.prediction import Prediction
+from hlmgrowth.results.reporting import Reporting
 from hlmgrowth.results.summarizing import fit_values
 from hlmgrowth.results.variances import Variances
 from hlmgrowth.storage.fits import dump_results
@@ -33,7 +32,7 @@ from hlmgrowth.storage.fits import dump_results
 _WALD_INSTEAD = "Test terms with f_test or wald_test_terms."
 
 
-class HLMResults(Level, Variances, Margins, Diagnostics, Neighbours, FixedEffects):
+class HLMResults(Reporting, Variances, Neighbours, FixedEffects):
     """A fitted hierarchical linear model, as `HLM.fit` returns it.
 
     Each table is worked out when it is first asked for, and is the caller's own copy.
@@ -239,10 +238,11 @@ class HLMResults(Level, Variances, Margins, Diagnostics, Neighbours, FixedEffect
 
         With `remove_data` the rows are left out of the file, and stay in this object.
         """
-        # Pickled first, so that a failure leaves an existing file as it was.
         content = pickle.dumps(self._without_rows() if remove_data else self, protocol=4)
-        with get_file_obj(fname, "wb") as file:
-            file.write(content)
+        if hasattr(fname, "write"):
+            fname.write(content)
+        else:
+            files.write({fname: content})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.model._pickled(dump_results(self._inference, self._choices))

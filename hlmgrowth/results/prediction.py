@@ -34,8 +34,9 @@ class Prediction:
         uncertainty = self._forecast.uncertainty(self._inference)
         if unknown := int(np.isnan(uncertainty.se).any(axis=0).sum()):
             warn(
-                f"{unknown} rows lack {listing(self._forecast.rows.spread.lacking)}, on which "
-                "their variance depends, so the intervals that need it are NaN. Add it to exog.",
+                f"{unknown} rows lack "
+                f"{listing(dict.fromkeys(self._forecast.rows.spread.lacking))}, on which their "
+                "variance depends, so the intervals that need it are NaN. Add it to exog.",
                 DataWarning,
             )
         return uncertainty

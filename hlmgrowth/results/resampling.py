@@ -135,7 +135,7 @@ class Resampling(Fitted):
             if not value.index.equals(estimate.index):
                 raise SpecificationError(
                     "statistic must return the same labels for every replicate. The cases "
-                    "bootstrap numbers its groups afresh, so tables by group do not."
+                    "bootstrap labels its groups afresh, so tables by group do not."
                 )
             return value.to_numpy()
 

@@ -9,6 +9,8 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.structures.correlation import Correlation
 from hlmgrowth.structures.variances import Known, PerGroup, Variance
 
+_FAR = 50.0
+
 
 @dataclass(frozen=True, eq=False)
 class ErrorStructure:
@@ -71,7 +73,16 @@ class ErrorStructure:
         coefficients = self.natural(alpha)[self.n_correlation :]
         if self.own_variances:
             return coefficients.mean() + 0 * sigma2
-        return sigma2 / self.unit * np.exp(-self.centre @ coefficients)
+        with np.errstate(over="ignore", invalid="ignore"):  # see `far_origin`
+            return sigma2 / self.unit * np.exp(-self.centre @ coefficients)
+
+    def far_origin(self, alpha: Floats) -> str | None:
+        """The predictor, if any, at whose zero the variance is too extreme to compute with."""
+        if not len(self.centre):
+            return None
+        shifts = self.centre * self.natural(alpha)[self.n_correlation :]
+        name = self.names[self.n_correlation + int(np.abs(shifts).argmax())]
+        return name.removeprefix("log variance: ") if abs(shifts.sum()) > _FAR else None
 
     def __str__(self) -> str:
         given = {"correlation": self.correlation, "variance": self.variance}

@@ -1,0 +1,1 @@
+"""Figures from labelled values. This imports matplotlib, so it is imported only to draw."""

@@ -1,0 +1,320 @@
+"""The figures. Each returns a matplotlib Figure, and draws into `ax` if that is given."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.newdata import read_new_rows
+from hlmgrowth.formula.table import listing
+from hlmgrowth.formula.units import one_per_unit
+from hlmgrowth.growth import coefficients
+from hlmgrowth.growth.prediction import Forecast
+from hlmgrowth.growth.timeline import Timeline, find_time
+from hlmgrowth.inference import margins, wald
+from hlmgrowth.refit.runner import check_count
+from hlmgrowth.results.base import choice
+from hlmgrowth.results.diagnostics import Diagnostics
+from hlmgrowth.results.levels import Level, LevelResults
+from hlmgrowth.results.margins import Margins
+from hlmgrowth.results.prediction import Prediction
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAX_LINES, _MAX_PANELS = 8, 12
+
+
+def _sample(total: int, n: int) -> Ints:
+    """Always the same, so that a figure can be drawn again."""
+    return np.sort(np.random.default_rng(0).permutation(total)[: check_count("n", n, 1)])
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
+
+
+class Plotting(Level, Margins, Diagnostics):
+    def _frame(self, timeline: Timeline) -> Any:
+        from hlmgrowth.plots.curves import Frame
+
+        return Frame(timeline.name, self._design.outcome_name, timeline.occasions)
+
+    def _mean_curve(
+        self, timeline: Timeline, setting: dict[str, Any], alpha: float | None, times: Any = None
+    ) -> pd.DataFrame:
+        """Without `alpha`, only the estimate."""
+        grid = timeline.grid(timeline.positions.min(), timeline.positions.max())
+        if times is not None and timeline.occasions is None:
+            grid = np.sort(np.array(times, float))
+        contrasts = margins.curve_contrasts(
+            self._design, timeline.name, timeline.values(grid), setting
+        )
+        if alpha is None:
+            return pd.DataFrame({"estimate": contrasts @ self._solution.fit.params}, grid)
+        return self._contrasts(list(contrasts), alpha, pd.Index(grid))
+
+    def plot_trajectories(
+        self,
+        time: str | None = None,
+        by: str | None = None,
+        *,
+        kind: str = "observed",
+        n: int = 60,
+        ax: Any = None,
+    ) -> "Figure":
+        """A random `n` subjects' scores, or with `kind="fitted"` their fitted values, and the mean.
+
+        `by` is a column that describes the subject, such as the arm of a trial.
+        """
+        from hlmgrowth.plots import curves
+
+        design, timeline = self._design, find_time(self._design, time)
+        y = (
+            self._fitted
+            if choice("kind", kind, ("observed", "fitted")) == "fitted"
+            else design.observations.rows.y
+        )
+        codes, levels = np.zeros(len(design.ids), np.intp), [""]
+        if by is not None:
+            variable = one_per_unit(
+                design.column(by), design.units(), "give by= a column that describes the subject"
+            )
+            if variable.missing is not None:
+                raise DataError(f"{by!r} is missing for some subjects. Fill it.")
+            codes, found = variable.encode()
+            levels = _few(by, found.tolist())
+        paths: dict[str, list[pd.Series]] = {str(level): [] for level in levels}
+        for subject in (chosen := _sample(len(codes), n)):
+            rows = timeline.rows_of(subject)
+            paths[str(levels[codes[subject]])].append(pd.Series(y[rows], timeline.positions[rows]))
+        means = {}
+        if timeline.in_model and (by is None or by in margins.predictors(design)):
+            means = {
+                str(x): self._mean_curve(timeline, {by: x} if by else {}, None).estimate
+                for x in levels
+            }
+        title = f"{kind.capitalize()} trajectories" + f", {len(chosen)} of {len(codes):,}" * (
+            len(chosen) < len(codes)
+        )
+        return curves.trajectories(self._frame(timeline), paths, means, by, title, ax)
+
+    def plot_mean_growth(
+        self,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        time: str | None = None,
+        alpha: float = 0.05,
+        ax: Any = None,
+    ) -> "Figure":
+        """The mean trajectory with its confidence band: a line for each value of `by`.
+
+        A number with many values is shown at its mean and one SD either side. Another predictor
+        with several values in `at` gets a panel for each, and the rest are averaged.
+        """
+        from hlmgrowth.plots import curves
+
+        design, timeline = self._design, find_time(self._design, time)
+        margins.check_predictor(design, timeline.name, "time")
+        values = margins.read_at(design, at)
+        times = values.pop(timeline.name, None)
+        varied = [k for k, x in values.items() if len(x) > 1]
+        by = varied[0] if by is None and varied else by
+        lines: list[Any] = [None]
+        if by is not None:
+            margins.check_predictor(design, by, "by=")
+            lines = _few(by, values.pop(by, None) or self._typical_values(by))
+        if len(settings := margins.settings(values)) > _MAX_PANELS:
+            raise SpecificationError(
+                f"at= asks for {len(settings)} panels, and the limit is {_MAX_PANELS}."
+            )
+        tables = {
+            ", ".join(f"{k} = {_shown(x)}" for k, x in setting.items()): {
+                _shown(line): self._mean_curve(
+                    timeline, setting | ({by: line} if by else {}), wald.check_alpha(alpha), times
+                )
+                for line in lines
+            }
+            for setting in settings
+        }
+        return curves.mean_growth(self._frame(timeline), tables, by, ax)
+
+    def _typical_values(self, name: str) -> list[Any]:
+        variable = margins.fitted_values_of(self._design, name)
+        values = variable.encode()[1].tolist()
+        if len(values) <= 5 or not margins.is_quantity(self._design, name):
+            return values
+        spread = variable.values.mean() + variable.values.std(ddof=1) * np.array([-1, 0, 1])
+        return np.clip(spread, values[0], values[-1]).tolist()
+
+    def plot_subject(
+        self,
+        id: Any,
+        time: str | None = None,
+        *,
+        until: float | None = None,
+        alpha: float = 0.05,
+        ax: Any = None,
+    ) -> "Figure":
+        """One subject's scores, its OLS, empirical Bayes and level-2 curves, and a forecast.
+
+        The forecast goes on to the time `until`, by default a quarter of the study's length, with
+        the interval for a new score. Other covariates keep their last values.
+        """
+        from hlmgrowth.plots import curves
+
+        design, timeline, subject = (
+            self._design,
+            find_time(self._design, time),
+            self._subject_code(id),
+        )
+        rows, positions = timeline.rows_of(subject), timeline.positions
+        first, last = positions[rows[0]], positions[rows[-1]]
+        grid = np.union1d(timeline.grid(first, last), positions[rows])
+        columns = read_new_rows(design, timeline.along(subject, grid), None, 0).columns
+        found = {
+            "level-2 prediction": coefficients.fitted_coefficients(design, self._solution, 0),
+            "own regression (OLS)": coefficients.least_squares(design, self._solution, 0),
+            "empirical Bayes": self._solution.coefficients(),
+        }
+        lines = {
+            name: pd.Series(x[:, subject] @ columns[: len(x)], grid) for name, x in found.items()
+        }
+        if until is not None and not (isinstance(until, int | float | np.number) and until > last):
+            raise SpecificationError(
+                f"until={until!r} must be a time after the subject's last, {last:g}."
+            )
+        try:
+            forecast = self._forecast(
+                timeline, subject, timeline.grid(last, until or last + np.ptp(positions) / 4), alpha
+            )
+        except DataError:  # a spline, say, ends with the data
+            if until is not None:
+                raise
+            forecast = self._forecast(
+                timeline, subject, timeline.grid(last, positions.max()), alpha
+            )
+        observed = pd.Series(design.observations.rows.y[rows], positions[rows])
+        own = design.ids[[subject]]
+        title = ", ".join(f"{name} {own.get_level_values(name)[0]}" for name in design.levels)
+        return curves.subject(
+            self._frame(timeline),
+            observed,
+            lines,
+            forecast,
+            f"forecast, {1 - alpha:.0%} interval",
+            title,
+            ax,
+        )
+
+    def _subject_code(self, id: Any) -> int:
+        ids = self._design.ids
+        labels = ids if isinstance(id, tuple) else ids.get_level_values(-1)
+        if len(found := np.flatnonzero(labels.isin([id]))) != 1:
+            problem = "is in several schools" if len(found) else "was not fitted"
+            raise SpecificationError(
+                f"{self._design.groups} {id!r} {problem}. Give an id such as "
+                f"{ids[:1].tolist()[0]!r}."
+            )
+        return int(found[0])
+
+    def _forecast(
+        self, timeline: Timeline, subject: int, grid: Floats, alpha: float
+    ) -> pd.DataFrame:
+        rows = read_new_rows(self._design, timeline.along(subject, grid), None, 0)
+        found = Prediction(Forecast(self._design, self._solution, rows, 0), self._inference)
+        table = np.column_stack([found.predicted_mean, found.conf_int(obs=True, alpha=alpha)])
+        return pd.DataFrame(table, grid, ["mean", "lower", "upper"])
+
+    def _varying(self, level: str | None) -> LevelResults:
+        results = LevelResults(self._design, self._solution, self._level_number(level))
+        if not results._random_names:
+            raise SpecificationError(
+                "No coefficient varies at this level, so there is nothing to draw. See random=."
+            )
+        return results
+
+    def plot_shrinkage(
+        self, coefficients: Any = None, *, level: str | None = None, n: int = 150, ax: Any = None
+    ) -> "Figure":
+        """How `n` groups' own estimates move to their empirical Bayes ones.
+
+        `coefficients` names one or two, by default the first two that vary.
+        """
+        from hlmgrowth.plots import effects
+
+        results = self._varying(level)
+        own, shrunk = results.group_coefs("ols"), results.group_coefs()
+        offered = [name for name in results._random_names if name in own]
+        names = offered[:2] if coefficients is None else np.ravel(coefficients).tolist()
+        if not 1 <= len(names) <= 2 or not set(names) <= set(offered):
+            raise SpecificationError(f"coefficients must name one or two of {listing(offered)}.")
+        usable = np.flatnonzero(own[names].notna().all(axis=1))
+        if not len(usable):
+            raise DataError(
+                "No group has enough distinct rows for a regression of its own. Use "
+                "plot_random_effects()."
+            )
+        chosen = usable[_sample(len(usable), n)]
+        title = "Shrinkage" + f", {len(chosen)} of {len(own):,} groups" * (len(chosen) < len(own))
+        return effects.shrinkage(own[names].iloc[chosen], shrunk[names].iloc[chosen], title, ax)
+
+    def plot_random_effects(
+        self, *, level: str | None = None, alpha: float = 0.05, ax: Any = None
+    ) -> "Figure":
+        """Each coefficient's random effects in order, with their intervals."""
+        from hlmgrowth.plots import effects
+
+        results = self._varying(level)
+        reach = results.random_effects_se * wald.critical(alpha, np.array(np.inf))
+        return effects.ranked(
+            results.random_effects,
+            reach,
+            self._design.levels[results._level],
+            f"{1 - alpha:.0%} interval",
+            ax,
+        )
+
+    def plot_diagnostics(self, *, ax: Any = None) -> "Figure":
+        """Residuals against fitted values, and normal plots of them and of each random effect."""
+        from hlmgrowth.plots import effects
+
+        found: dict[str, pd.Series] = {}
+        for level, groups in enumerate(self._design.levels):
+            table = LevelResults(self._design, self._solution, level).standardized_random_effects
+            found |= {f"{name}, by {groups}": table[name] for name in table}
+        return effects.diagnostics(self.fittedvalues, self.standardized_resid, found, ax)
+
+    def plot_johnson_neyman(
+        self,
+        slope: str,
+        moderator: str,
+        alpha: float = 0.05,
+        *,
+        at: Mapping[str, Any] | None = None,
+        ax: Any = None,
+    ) -> "Figure":
+        """The slope over the moderator's observed range, and where it is not significant."""
+        from hlmgrowth.plots import curves
+
+        found = self.johnson_neyman(slope, moderator, alpha, at=at)
+        (setting,), grid = (
+            margins.settings(margins.read_at(self._design, at)),
+            np.linspace(*found.observed, 61),
+        )
+        base, change = margins.moderation(self._design, slope, moderator, setting)
+        table = self._contrasts([base + x * change for x in grid], alpha, pd.Index(grid))
+        return curves.johnson_neyman(table, found.regions, slope, moderator, alpha, ax)
+
+
+def _few(name: str, values: list[Any]) -> list[Any]:
+    if len(values) > _MAX_LINES:
+        raise SpecificationError(
+            f"{name!r} has {len(values)} values, and at most {_MAX_LINES} lines can be told apart. "
+            "Choose some, or merge them."
+        )
+    return values

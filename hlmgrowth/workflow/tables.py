@@ -1,0 +1,134 @@
+"""Models side by side, as a journal prints them."""
+
+from collections.abc import Sequence
+from math import floor, log10
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.errors import SpecificationError
+from hlmgrowth.refit.runner import check_count
+from hlmgrowth.report import files
+from hlmgrowth.report.document import Document, Notes, Row, Table, decimals
+from hlmgrowth.report.summary import Summary
+from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.workflow.pooling import Pooled
+
+_PARTS = {"fixed": "Fixed effects", "variance": "Variance components", "fit": "Fit"}
+
+
+class ModelTable(Summary):
+    """`tidy()` gives its numbers, unrounded."""
+
+    def tidy(self) -> pd.DataFrame:
+        return self.tables[0].copy()
+
+    def save(self, path: Any) -> None:
+        """Write a .docx, .html, .tex, .md or .txt file, or `tidy()` as .csv or .xlsx."""
+        suffix = files.extension(path, (".docx", ".html", ".tex", ".md", ".txt", *files.SHEETS))
+        if suffix in files.SHEETS:
+            files.write({path: files.sheet(self.tidy().replace([np.inf], np.nan), suffix)})
+        else:
+            super().save(path)
+
+
+def _cell(x: Any, digits: int, stars: bool) -> str:
+    if x.part == "fit":
+        return decimals(
+            x.estimate, 0 if x.term.startswith(("Observations", "Groups", "Imputations")) else 1
+        )
+    size = x.se if x.se > 0 else abs(x.estimate)
+    places = max(digits, 1 - floor(log10(size))) if 0 < size < np.inf else digits
+    show = (lambda value: decimals(value, places)) if places <= 8 else "{:.2e}".format
+    marks = "*" * sum(x.pvalue < level for level in (0.05, 0.01, 0.001)) * stars
+    return show(x.estimate) + marks + f" ({show(x.se)})" * bool(x.se > 0)
+
+
+def table(
+    results: Any,
+    names: Sequence[str] | None = None,
+    *,
+    digits: int = 3,
+    stars: bool = True,
+    title: str = "Hierarchical linear models",
+) -> ModelTable:
+    """Fixed effects, variance components and fit, with a column for each model.
+
+    `results` is a list of fits or pooled fits, or a dict of them by name. Numbers have `digits`
+    decimals, or more where a standard error would have under two digits.
+    """
+    if isinstance(results, dict):
+        results, names = list(results.values()), list(results) if names is None else names
+    results = [results] if isinstance(results, HLMResults | Pooled) else results
+    if (
+        not isinstance(results, list | tuple)
+        or not results
+        or not all(isinstance(x, HLMResults | Pooled) for x in results)
+    ):
+        raise SpecificationError("table takes a list of fitted results, as in table([res0, res1]).")
+    labels = (
+        [f"Model {k + 1}" for k in range(len(results))] if names is None else list(map(str, names))
+    )
+    if len(set(labels)) != len(results) or len(labels) != len(results):
+        raise SpecificationError(
+            f"names must have a different label for each of the {len(results)} models."
+        )
+    digits = check_count("digits", digits, 0)
+    tidy = pd.concat(
+        {label: res.tidy() for label, res in zip(labels, results, strict=True)},
+        names=["model", None],
+    )
+    tidy = tidy.reset_index("model").reset_index(drop=True)
+    cells = {(x.model, x.part, x.term): _cell(x, digits, stars) for x in tidy.itertuples()}
+    rows = []
+    for part, heading in _PARTS.items():
+        terms = _merged(
+            [list(own.term[own.part == part]) for _, own in tidy.groupby("model", sort=False)]
+        )
+        rows += [Row(heading)] * bool(terms)
+        rows += (
+            Row(term, [cells.get((label, part, term), "") for label in labels], indented=True)
+            for term in terms
+        )
+    document = Document(
+        str(title), [Table("", labels, rows), Notes(_notes(labels, results, stars))]
+    )
+    return ModelTable(document, [tidy])
+
+
+def _merged(lists: list[list[str]]) -> list[str]:
+    """Each new term goes after the one that it follows in its own model."""
+    order: list[str] = []
+    for terms in lists:
+        place = 0
+        for term in terms:
+            if term not in order:
+                order.insert(place, term)
+            place = order.index(term) + 1
+    return order
+
+
+def _notes(labels: list[str], results: Sequence[Any], stars: bool) -> list[str]:
+    notes = [
+        "Standard errors are in parentheses." + " * p < .05, ** p < .01, *** p < .001." * stars
+    ]
+    groups: dict[str, list[str]] = {}
+    for label, res in zip(labels, results, strict=True):
+        fit = res._first if isinstance(res, Pooled) else res
+        method = "pseudo-ML" if fit._design.survey else "REML" if fit.reml else "ML"
+        tests = "pooled by Rubin's rules" if isinstance(res, Pooled) else fit._inference.label
+        facts = [f"{fit.model.endog_names} by {method}; {tests}"]
+        facts += ["NOT CONVERGED"] * (not fit.converged) + ["singular fit"] * res.singular
+        for fact in facts:
+            groups.setdefault(fact, []).append(label)
+    notes += (
+        f"{'All models' if len(own) == len(labels) > 1 else ', '.join(own)}: {fact}."
+        for fact, own in groups.items()
+    )
+    fits = [res for res in results if isinstance(res, HLMResults)]
+    if any(res.reml for res in fits) and len({tuple(res.params.index) for res in fits}) > 1:
+        notes.append(
+            "REML likelihoods, AIC and BIC do not compare models with different fixed effects."
+        )
+    return notes
