@@ -41,6 +41,8 @@ def trajectories(
                 alpha=0.45,
             )
         )
+        if points:  # unseen: it tells the legend which places to avoid
+            ax.plot(*np.vstack(points).T, linestyle="none")
         if single := [x for x in points if len(x) == 1]:
             ax.scatter(*np.vstack(single).T, s=8, color=look["color"], alpha=0.6)
         if name in means:

@@ -41,7 +41,8 @@ class Plotting(Level, Margins, Diagnostics):
     def _frame(self, timeline: Timeline) -> Any:
         from hlmgrowth.plots.curves import Frame
 
-        return Frame(timeline.name, self._design.outcome_name, timeline.occasions)
+        outcome = self._design.outcome.expression
+        return Frame(timeline.name, outcome.program.bare or outcome.source, timeline.occasions)
 
     def _mean_curve(
         self, timeline: Timeline, setting: dict[str, Any], alpha: float | None, times: Any = None

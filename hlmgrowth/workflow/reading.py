@@ -128,8 +128,8 @@ class Reader:
 
     def _text(self) -> pd.DataFrame:
         sep = (self._options["sep"] or _TEXT[self._suffix]).replace("\\t", "\t")
-        if len(sep) != 1 or sep == (self._options["decimal"] or "."):
-            raise DataError("sep= must be one character, and another than that of decimal=.")
+        if len(sep) != 1:
+            raise DataError("sep= must be one character, such as ';'.")
         options = {
             "sep": sep,
             "encoding": self._options["encoding"] or "utf-8-sig",
@@ -167,10 +167,12 @@ class Reader:
             else:
                 raise DataError(f"sheet= must be one of {self._sheets}, or its number from 1.")
             self._sheets = [name for name in self._sheets if name != sheet]
-            data = book.parse(sheet, dtype=dict.fromkeys(self._ids, object), **self._cells())
+            data = pd.read_excel(
+                book, sheet, dtype=dict.fromkeys(self._ids, object), **self._cells()
+            )
             if any(f"{name}.1" in data for name in data):
                 data.columns = _unrenamed(
-                    book.parse(sheet, header=None, nrows=1, **self._cells()), data
+                    pd.read_excel(book, sheet, header=None, nrows=1, **self._cells()), data
                 )
         return data
 
