@@ -8,13 +8,22 @@
 """
 
 from hlmgrowth import datasets, survey
-from hlmgrowth.errors import ConvergenceWarning, DataError, DataWarning, SpecificationError
+from hlmgrowth.errors import (
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    QuadratureWarning,
+    SpecificationError,
+)
 from hlmgrowth.estimators.attenuation import disattenuate_correlation
+from hlmgrowth.models.base import _restore as _restore
+from hlmgrowth.models.hglm import HGLM, hglm
 from hlmgrowth.models.hlm import HLM, hlm
-from hlmgrowth.models.hlm import _restore as _restore
+from hlmgrowth.results.hglm import HGLMResults
 from hlmgrowth.results.hlm import HLMResults
 from hlmgrowth.sampling.design import SurveyDesign
 from hlmgrowth.structures.autoregressive import AR1, ARMA
+from hlmgrowth.structures.censoring import Censored
 from hlmgrowth.structures.decay import CAR1, Spatial
 from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
 from hlmgrowth.structures.variances import Known, PerGroup, Proportional
@@ -23,7 +32,7 @@ from hlmgrowth.workflow.icc import icc
 from hlmgrowth.workflow.planning import plan
 from hlmgrowth.workflow.pooling import pool
 from hlmgrowth.workflow.reading import read
-from hlmgrowth.workflow.reshaping import to_long
+from hlmgrowth.workflow.reshaping import person_period, to_long
 from hlmgrowth.workflow.tables import table
 
 __version__ = "0.1.0"
@@ -32,14 +41,18 @@ __all__ = [
     "AR1",
     "ARMA",
     "CAR1",
+    "HGLM",
     "HLM",
+    "Censored",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",
+    "HGLMResults",
     "HLMResults",
     "Known",
     "PerGroup",
     "Proportional",
+    "QuadratureWarning",
     "Spatial",
     "SpecificationError",
     "SurveyDesign",
@@ -48,8 +61,10 @@ __all__ = [
     "compare",
     "datasets",
     "disattenuate_correlation",
+    "hglm",
     "hlm",
     "icc",
+    "person_period",
     "plan",
     "pool",
     "read",

@@ -21,6 +21,10 @@ class ConvergenceWarning(sm_exceptions.ConvergenceWarning):
     """A fit stopped short of the optimum."""
 
 
+class QuadratureWarning(UserWarning):
+    """More quadrature points would change the estimates."""
+
+
 class DataWarning(UserWarning):
     """A result was computed, but some of the data were not used as the caller may expect."""
 

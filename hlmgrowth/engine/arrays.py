@@ -1,6 +1,6 @@
-"""Array types, and the slicing that keeps working sets in cache."""
+"""Array types, the slicing that keeps working sets in cache, and exact derivatives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ Bools = NDArray[np.bool_]
 
 EPS = float(np.finfo(float).eps)
 CACHE_CELLS = 120_000
+_STEP = 1e-30
 
 
 def chunks(length: int, width: int) -> Iterator[slice]:
@@ -18,3 +19,9 @@ def chunks(length: int, width: int) -> Iterator[slice]:
     step = max(CACHE_CELLS // max(width, 1), 512)
     for start in range(0, length, step):
         yield slice(start, min(start + step, length))
+
+
+def complex_step(function: Callable[[Floats], Floats], at: Floats) -> Floats:
+    """(len(at), ...): the derivatives of an analytic function, exact to rounding."""
+    steps = at + 1j * _STEP * np.eye(len(at))
+    return np.array([function(step).imag / _STEP for step in steps])

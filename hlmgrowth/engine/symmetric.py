@@ -54,10 +54,19 @@ def congruence(a: Floats) -> Floats:
     return sandwich(a[..., :, :, None, None] * a[..., None, None, :, :])
 
 
-def psd_root(a: Floats) -> Floats:
-    """A square root of the nearest positive semidefinite matrix."""
+def psd_root(a: Floats, symmetric: bool = False) -> Floats:
+    """A square root of the nearest positive semidefinite matrix. A symmetric one moves smoothly."""
     values, vectors = np.linalg.eigh(a)
-    return vectors * np.sqrt(np.maximum(values, 0))
+    lengths = np.sqrt(np.maximum(values, 0))
+    return compose(lengths, vectors) if symmetric else vectors * lengths
+
+
+def inverse_root(information: Floats, flat: float) -> Floats:
+    """A root of the inverse, without the directions in which the scaled matrix is under `flat`."""
+    scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(scale[:, None] * information * scale)
+    kept = values > flat
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
 
 
 def compose(values: Floats, vectors: Floats) -> Floats:

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats, Ints
-from hlmgrowth.engine.gaussian.whitening import complex_step
+from hlmgrowth.engine.arrays import Floats, Ints, complex_step
 from hlmgrowth.engine.symmetric import smat, svec
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.errors import DataError, SpecificationError

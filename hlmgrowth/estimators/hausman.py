@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hlmgrowth.engine.gaussian.rows import Layout
+from hlmgrowth.engine.rows import Layout
 from hlmgrowth.errors import DataError
 from hlmgrowth.estimators.least_squares import group_means, independent
 from hlmgrowth.formula.coding import Column

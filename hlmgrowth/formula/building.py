@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hlmgrowth.engine.arrays import Ints
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.formula.coding import Coder, Column, inputs_of
 from hlmgrowth.formula.design import Design, Observations, join_names, spread
@@ -16,6 +16,7 @@ from hlmgrowth.formula.error_design import categories_of, learn_errors
 from hlmgrowth.formula.expressions import Scope
 from hlmgrowth.formula.factors import Factor, learn_factor, learn_numbers
 from hlmgrowth.formula.limits import MAX_ARMS, check_size
+from hlmgrowth.formula.response import learn_response
 from hlmgrowth.formula.sample import Sample, draw_sample
 from hlmgrowth.formula.specification import Arguments, Specification, assign_equations, specify
 from hlmgrowth.formula.syntax import term_name
@@ -116,7 +117,12 @@ def _code(specification: Specification, sample: Sample) -> Design:
         role = "The argument of group_mean() or group_center()"
         means[name], numbers = learn_numbers(expression, frame, role)
         by_group[name] = Variable(name, "number", grouping.means(numbers))
-    outcome, y = learn_numbers(specification.outcome, frame, "The outcome")
+    response = extent = None
+    if specification.distribution is None:
+        outcome, y = learn_numbers(specification.outcome, frame, "The outcome")
+    else:
+        response, y = learn_response(specification.distribution, specification.outcome, frame)
+        outcome, (y, extent) = response.outcome, response.observe(y, frame)
     first = Coder(specification.level1, frame, by_name=False)
     n_level1 = len(first.add(specification.level1_terms))
     names = [(column.name, term_name(column.term)) for column in first.coding.columns]
@@ -126,11 +132,17 @@ def _code(specification: Specification, sample: Sample) -> Design:
     pairs = [(i, j) for i, terms in enumerate(equations) for j in second.add(terms)]
     hierarchy, arm = _arrange(specification, subjects, by_group)
     third, effects = _code_level3(specification, by_group, hierarchy.schools, first, second, pairs)
+    if response is not None and response.family.has_thresholds:
+        codings = first.coding, second.coding, third.coding
+        effects = [
+            x for x in effects if any(c.columns[k].parts for c, k in zip(codings, x, strict=True))
+        ]
     column, *upper = np.array(effects, np.intp).reshape(-1, 3).T
     keys, value = np.unique(upper[0] * len(third.coding.columns) + upper[1], return_inverse=True)
     products = np.array(np.divmod(keys, max(len(third.coding.columns), 1)))
     layout = Layout(len(first.coding.columns), levels, column, value)
-    check_size(len(layout.random), len(effects))
+    copies = 1 if response is None else response.family.n_predictors
+    check_size(copies * len(layout.random), copies * len(effects))
     values = second.coding.build(second.values, grouping.n_groups)
     if (schools := hierarchy.schools) is not None:
         by_school = third.coding.build(third.values, schools.n_groups)
@@ -159,7 +171,10 @@ def _code(specification: Specification, sample: Sample) -> Design:
         },
         level2_values=values,
         dropped=sample.dropped,
-        held=Observations(rows, sample.table.index, sample.variables, error_rows, sample.table),
+        held=Observations(
+            rows, sample.table.index, sample.variables, error_rows, sample.table, extent
+        ),
+        response=response,
     )
 
 

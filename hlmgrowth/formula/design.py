@@ -1,6 +1,6 @@
 """The design of a model: the engine's input, its names, and how to code new rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
+from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.coding import Coding, Column
 from hlmgrowth.formula.error_design import ErrorDesign
 from hlmgrowth.formula.expressions import Frame
 from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.response import Response
 from hlmgrowth.formula.sample import Dropped
 from hlmgrowth.formula.syntax import INTERCEPT, term_name
 from hlmgrowth.formula.table import Table
@@ -32,6 +33,7 @@ class Observations:
     variables: dict[str, Variable]
     errors: ErrorRows | None = None
     table: Table | None = None  # for columns that are named later; it is not saved
+    extent: Floats | None = None  # (2, N): the trials and the offset, of a generalized model
 
 
 def join_names(*names: str) -> str:
@@ -62,6 +64,7 @@ class Design:
     dropped: Dropped
     held: Observations | None  # None after remove_data()
     survey: Weighting | None = None
+    response: Response | None = None  # None for a normal outcome
 
     def require_rows(self) -> Observations:
         if self.held is None:
@@ -125,8 +128,16 @@ class Design:
         codes, arms = self.observations.rows.grouping.codes, self.hierarchy.arms
         return np.zeros_like(codes) if arms is None else arms[codes]
 
+    @property
+    def prefixes(self) -> list[str]:
+        """One for each linear predictor. Only a nominal outcome has several."""
+        return [""] if self.response is None else self.response.prefixes
+
+    def prefixed(self, names: Sequence[str]) -> list[str]:
+        return [prefix + name for prefix in self.prefixes for name in names]
+
     def random_names(self, level: int = 0) -> list[str]:
-        return [self.level1.columns[i].name for i in self.layout.levels[level]]
+        return self.prefixed([self.level1.columns[i].name for i in self.layout.levels[level]])
 
     @cached_property
     def effects(self) -> list[tuple[Column, Column, Column]]:
@@ -138,14 +149,19 @@ class Design:
         ]
 
     @cached_property
-    def fixed_names(self) -> list[str]:
+    def column_names(self) -> list[str]:
+        """Of the combined model's design."""
         return [join_names(*(column.name for column in effect)) for effect in self.effects]
 
     @cached_property
+    def fixed_names(self) -> list[str]:
+        return self.prefixed(self.column_names)
+
+    @cached_property
     def fixed_terms(self) -> dict[str, list[int]]:
-        """The fixed effects that make up each term of the combined model."""
+        """The fixed effects that make up each term of the combined model, in every category."""
         terms: dict[str, list[int]] = {}
-        for number, effect in enumerate(self.effects):
+        for number, effect in enumerate(self.effects * len(self.prefixes)):
             terms.setdefault(join_names(*(term_name(x.term) for x in effect)), []).append(number)
         return terms
 

@@ -40,9 +40,9 @@ def reduce_and_pose(design: Design, scale: Floats) -> Problem:
     )
 
 
-def reduce_design(design: Design) -> tuple[Design, Problem]:
+def reduce_design(design: Design, known_variance: bool = False) -> tuple[Design, Problem]:
     rows, layout, errors = design.observations.rows, design.layout, design.errors
-    unequal = errors is not None and errors.column is not None
+    unequal = known_variance or (errors is not None and errors.column is not None)
     if len(layout.levels[0]) and len(rows.y) == len(design.ids) and not unequal:
         raise DataError(
             f"Every {design.groups} has a single row, so variation between and within groups "

@@ -56,12 +56,26 @@ def learn_numbers(expression: Expression, frame: Frame, role: str) -> tuple[Fact
     )
 
 
-def learn_factor(expression: Expression, frame: Frame) -> tuple[Factor, Values, Any]:
+def as_variable(value: Any, expression: Expression, frame: Frame) -> Variable:
+    if not isinstance(data := _normalize(value, expression, frame), Variable):
+        raise SpecificationError(f"{expression.source} must be a single column.")
+    if data.missing is not None:
+        _categories(data, expression, frame)  # which says where
+    return data
+
+
+def learn_factor(
+    expression: Expression, frame: Frame, categorical: bool = False
+) -> tuple[Factor, Values, Any]:
     """The factor, its values on the fitted rows, and the contrast that C() asks for."""
     value, source = expression.evaluate(frame, learn=True), expression.source
     box = value if isinstance(value, Categorical) else None
     data = _normalize(value if box is None else box.data, expression, frame)
-    if box is None and not (isinstance(data, Variable) and data.kind != "number"):
+    if (
+        box is None
+        and not categorical
+        and not (isinstance(data, Variable) and data.kind != "number")
+    ):
         numbers = _numbers(data, expression, frame)
         return _probed(Factor(expression, None, len(numbers)), numbers, frame), numbers, None
     codes, levels = _categories(data, expression, frame)

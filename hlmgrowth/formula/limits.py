@@ -7,6 +7,7 @@ MAX_FIXED = 500
 # The derivatives hold (random coefficients × fixed effects)² numbers.
 MAX_PRODUCT = 4000
 MAX_ARMS = 20
+MAX_CATEGORIES = {"binomial": 2, "ordinal": 100, "nominal": 20}
 MAX_IMPLIED_ROWS = 10_000
 MAX_OWN_VARIANCES = 2000  # their information is a dense matrix
 MAX_DENSE_ROWS = 1000  # of a subject whose correlation matrix has to be factorized

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
-from hlmgrowth.engine.gaussian.rows import Rows
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Rows
 from hlmgrowth.errors import DataError, DataWarning, warn
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.design import Design, spread
@@ -35,6 +35,7 @@ class History:
     schools: Ints  # a fitted school's code, or the number of those plus a code in `new_schools`
     new_schools: pd.Index | None
     errors: ErrorRows | None
+    extent: Floats | None
 
 
 class Spread(NamedTuple):
@@ -56,6 +57,7 @@ class NewRows:
     schools: Ints  # the same
     spread: Spread
     history: History | None = None
+    offset: Floats | float = 0.0
 
 
 def fitted_rows(design: Design) -> NewRows:
@@ -72,6 +74,7 @@ def fitted_rows(design: Design) -> NewRows:
         if hierarchy.schools is None
         else hierarchy.schools.codes[codes],
         Spread(design.row_arms(), errors, []),
+        offset=0.0 if held.extent is None else held.extent[1],
     )
 
 
@@ -211,6 +214,7 @@ def read_new_rows(design: Design, exog: Any, history: Any, level: int | None) ->
     past = None if history is None else _read_history(design, as_table(history, "history"), table)
     lookup, errors = _Lookup(design, table, past), design.errors
     names = design.level1.inputs + design.level2.inputs + design.level3.inputs
+    names += [] if design.response is None else design.response.offset_inputs
     located = level == 0 and errors is not None and bool(errors.coordinates)
     if located and errors is not None:
         names = names + errors.correlation_inputs + errors.variance_inputs
@@ -230,6 +234,7 @@ def read_new_rows(design: Design, exog: Any, history: Any, level: int | None) ->
         lookup.codes(1)[complete],
         _read_spread(lookup, complete, located),
         past,
+        0.0 if design.response is None else design.response.offset(frame, size),
     )
 
 
@@ -309,6 +314,7 @@ def _read_history(design: Design, table: Table, exog: Table) -> History:
     factors = [design.outcome, *design.level1.factors.values(), *design.means.values()]
     names = inputs_of(factor.expression for factor in factors)
     names += [] if errors is None else errors.correlation_inputs + errors.variance_inputs
+    names += [] if design.response is None else design.response.inputs
     by_row = {name: lookup.column(name) for name in names if name not in design.group_variables}
     by_group = {
         name: _subject_values(name, lookup, _Lookup(design, exog))
@@ -334,15 +340,19 @@ def _read_history(design: Design, table: Table, exog: Table) -> History:
         numbers = factor.apply(spread(by_row, by_group, codes, factor.expression.inputs))[0]
         by_group[name] = Variable(name, "number", grouping.means(numbers))
     frame = spread(by_row, by_group, codes, names)
+    y, extent = np.ravel(design.outcome.apply(frame)), None
+    if design.response is not None:
+        y, extent = design.response.observe(y, frame)
     history = History(
         subjects.ids,
-        Rows(design.outcome.apply(frame)[0], design.level1.apply(frame, len(codes)), grouping),
+        Rows(y, design.level1.apply(frame, len(codes)), grouping),
         design.values(by_group, size),
         by_group,
         np.zeros(size, np.intp) if design.arm is None else design.arm.apply(by_group),
         np.full(size, UNSEEN),
         None,
         None if errors is None else errors.apply(frame, np.full(len(codes), UNSEEN)),
+        extent,
     )
     if errors is not None and errors.coordinates and history.errors is not None:
         occasions(errors, history.errors.coordinates, subjects)

@@ -8,6 +8,7 @@ from typing import Any
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.expressions import Expression, Scope, resolve
+from hlmgrowth.formula.families import Distribution
 from hlmgrowth.formula.limits import check_size
 from hlmgrowth.formula.syntax import Terms, parse_model, parse_terms
 from hlmgrowth.formula.table import listing, suggest
@@ -32,6 +33,7 @@ class Arguments:
     correlation: Any = None
     variance: Any = None
     design: Any = None
+    distribution: Distribution | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Specification:
     variance: Variance | None
     variance_terms: Terms  # with an intercept
     variance_factors: dict[str, Expression]
+    distribution: Distribution | None
 
     @property
     def row_columns(self) -> list[str]:
@@ -61,6 +64,7 @@ class Specification:
         names = inputs_of([self.outcome, *(x for group in groups for x in group.values())])
         names += () if self.correlation is None else self.correlation.columns
         names += [self.variance.column] if isinstance(self.variance, Proportional) else ()
+        names += () if self.distribution is None else self.distribution.columns.values()
         return [name for name in names if name not in self.means]
 
     @property
@@ -159,6 +163,8 @@ def _check_structures(given: Arguments, groups: list[str], columns: list[Any]) -
             raise SpecificationError(
                 f"tau={tau!r} is not offered. Use 'unstructured' or 'diagonal'."
             )
+    for argument, name in given.distribution.columns.items() if given.distribution else ():
+        _column(argument, name, columns)
     if given.tau_by is not None:
         _column("tau_by", given.tau_by, columns)
     if given.correlation is not None:
@@ -228,6 +234,7 @@ def specify(given: Arguments, scope: Scope, data_columns: list[Any]) -> Specific
         variance=given.variance,
         variance_terms=((), *filter(None, variance_terms)),
         variance_factors=factors([variance_terms]),
+        distribution=given.distribution,
     )
     _refuse_misplaced_means(specification)
     _check_least_size(specification)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
-from hlmgrowth.engine.gaussian.rows import Weights
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Weights
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.table import Table, listing
 from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read, read_units

@@ -6,6 +6,7 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.reduction import Projection, column_scale, project
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.triangles import dependent_columns, invert
@@ -13,40 +14,45 @@ from hlmgrowth.formula.design import Design
 from hlmgrowth.growth.heterogeneity import school_regressions
 
 
-def _spreads(solution: Solution, level: int, variance: Floats) -> Floats:
+def _spreads(solution: Solved, level: int, variance: Floats) -> Floats:
     basis = solution.basis(level)
     return np.sqrt(np.maximum(np.einsum("ai,ijm,aj->am", basis, variance, basis, optimize=True), 0))
 
 
-def random_effects(solution: Solution, level: int) -> Floats:
+def random_effects(solution: Solved, level: int) -> Floats:
     return solution.basis(level) @ solution.effects(level)[0]
 
 
-def random_effects_se(solution: Solution, level: int) -> Floats:
+def random_effects_se(solution: Solved, level: int) -> Floats:
     root = np.tensordot(solution.basis(level), solution.effects(level)[1], 1)
     return np.sqrt(np.einsum("ijm,ijm->im", root, root))
 
 
-def standardized_effects(solution: Solution, level: int) -> Floats:
+def standardized_effects(solution: Solved, level: int) -> Floats:
     """Each over its own standard deviation; NaN where that is zero."""
     spreads = _spreads(solution, level, solution.variance_of_effects(level))
     return random_effects(solution, level) / np.where(spreads > 0, spreads, np.nan)
 
 
-def fitted_coefficients(design: Design, solution: Solution, level: int) -> Floats:
+def fitted_coefficients(design: Design, solution: Solved, level: int) -> Floats:
     """What the fixed effects predict. A school's are at level-2 predictors of zero."""
-    params, values = solution.fit.params, design.level2_values
+    params, values = (
+        solution.fit.params.reshape(len(design.prefixes), len(design.effects)),
+        design.level2_values,
+    )
     if level and (schools := design.hierarchy.schools):
         params = params * [not second.parts for _, second, _ in design.effects]
         values = values[:, schools.bounds[:-1]]
-    return design.layout.coefficients(params, values)
+    return np.vstack([design.layout.coefficients(own, values) for own in params])
 
 
-def empirical_bayes(design: Design, solution: Solution, level: int) -> Floats:
-    if not level:
-        return solution.coefficients()
-    coefficients = fitted_coefficients(design, solution, level)
-    coefficients[design.layout.levels[level]] += random_effects(solution, level)
+def empirical_bayes(design: Design, solution: Solved, level: int) -> Floats:
+    coefficients, schools = fitted_coefficients(design, solution, level), design.hierarchy.schools
+    for each in range(level, len(design.levels)):
+        starts = design.layout.n_columns * np.arange(len(design.prefixes))
+        effects = random_effects(solution, each)
+        places = np.add.outer(starts, design.layout.levels[each]).ravel()
+        coefficients[places] += effects[:, schools.codes] if schools and each > level else effects
     return coefficients
 
 

@@ -7,7 +7,9 @@ from scipy import special
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.glmm import solution as glmm
 from hlmgrowth.engine.triangles import invert
 from hlmgrowth.formula.design import Design
 
@@ -35,15 +37,28 @@ def school_regressions(solution: Solution) -> tuple[Floats, Floats]:
     """Each school's unshrunken GLS residual b, and a root of its variance over σ², or NaN."""
     assert solution.posterior.school is not None
     precision, cross, _ = solution.posterior.school.sums
-    root = stacks.inverse_root(precision)
-    with np.errstate(invalid="ignore", over="ignore"):
-        inflation = stacks.diagonal(root) ** 2 * precision.trace()
-    root = stacks.transpose(np.where((inflation < _DEFICIENT).all(axis=0), root, np.nan))
+    root = _variance_root(precision)
     return stacks.apply(root, stacks.apply(stacks.transpose(root), cross[:, 0])), root
 
 
-def _own_estimates(solution: Solution, level: int) -> tuple[Floats, Floats]:
-    """d = (Z'Z)⁻¹Z'(y - Xγ), less the school's b, and the diagonal of V = σ²(Z'Z)⁻¹."""
+def _variance_root(precision: Floats) -> Floats:
+    root = stacks.inverse_root(precision)
+    with np.errstate(invalid="ignore", over="ignore"):
+        inflation = stacks.diagonal(root) ** 2 * precision.trace()
+    return stacks.transpose(np.where((inflation < _DEFICIENT).all(axis=0), root, np.nan))
+
+
+def _own_estimates(solution: Solved, level: int) -> tuple[Floats, Floats]:
+    """d = (Z'Z)⁻¹Z'(y - Xγ), less the school's b, and the diagonal of V = σ²(Z'Z)⁻¹.
+
+    With a family V = (Z'WZ)⁻¹, for the curvature W at the modes, and d need not exist.
+    """
+    if isinstance(solution, glmm.Solution):
+        root = np.tensordot(
+            solution.basis(level), _variance_root(solution.groups.precisions[level]), 1
+        )
+        return np.full(root.shape[::2], np.nan), np.square(root).sum(axis=1)
+    assert isinstance(solution, Solution)
     reduction, fit, schools = solution.reduction, solution.fit, solution.problem.hierarchy.schools
     basis = invert(reduction.scales[level])
     if level:
@@ -84,10 +99,13 @@ def _constraints(design: Design, level: int, column: int, used: Bools) -> int:
     return int(count + effects.sum())
 
 
-def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogeneity:
+def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity:
     """Reliability is the mean of τ/(τ + V), and χ² = Σ d²/V."""
     departures, variances = _own_estimates(solution, level)
-    usable, blocks = ~np.isnan(departures.sum(axis=0)), solution.blocks(level)
+    usable, blocks = (
+        ~np.isnan((variances if design.response else departures).sum(axis=0)),
+        solution.blocks(level),
+    )
     arms = design.hierarchy.arms if len(blocks) > 1 else None
     taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
     tau = taus if arms is None else taus[:, arms]
@@ -109,7 +127,8 @@ def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogenei
         used = usable if arms is None else usable & (arms == arm)
         n = int(used.sum())
         df = np.array(
-            [max(n - _constraints(design, level, k, used), 0) for k in design.layout.levels[level]],
+            [max(n - _constraints(design, level, k, used), 0) for k in design.layout.levels[level]]
+            * len(design.prefixes),
             np.intp,
         )
         chi2 = n * mean(squares, used)

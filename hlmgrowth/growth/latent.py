@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.whitening import complex_step
+from hlmgrowth.engine.arrays import Floats, complex_step
 from hlmgrowth.engine.triangles import dependent_columns, triangle
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design, join_names
 from hlmgrowth.formula.table import listing
 from hlmgrowth.inference.base import Inference
-from hlmgrowth.inference.components import covariance_of, position
+from hlmgrowth.inference.components import covariance_of
 
 
 def latent_regression(
@@ -35,8 +34,8 @@ def latent_regression(
 
     predictors, picks = _equations(design, design.layout.levels[0][[target, *on]].tolist())
     beta, beta_root = (
-        slopes(position(fit)),
-        complex_step(slopes, position(fit)).T @ inference.component_root,
+        slopes(fit.position),
+        complex_step(slopes, fit.position).T @ inference.component_root,
     )
     contrasts = picks[0] - np.tensordot(beta, picks[1:], 1)
     root = np.block(

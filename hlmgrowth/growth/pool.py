@@ -8,9 +8,9 @@ import numpy as np
 from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.engine.gaussian.problem import Problem, RawRows
 from hlmgrowth.engine.gaussian.reduction import reduce_rows
-from hlmgrowth.engine.gaussian.rows import Rows
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Rows
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.newdata import UNSEEN, History
 

@@ -100,6 +100,10 @@ class Timeline:
             places = seen[0] + np.round((places - seen[0]) / step) * step
         return np.unique(places)
 
+    @property
+    def whole_grid(self) -> Floats:
+        return self.grid(self.positions.min(), self.positions.max())
+
     def values(self, positions: Floats) -> list[Any]:
         """Of the column, at these positions."""
         if self.occasions is not None:

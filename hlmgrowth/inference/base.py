@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.curvature import observed_root
@@ -35,7 +36,7 @@ class Inference:
     lasting: tuple[str, ...] = ("root", "coefficient_df")
 
     def __init__(
-        self, design: Design, solution: Solution, covariance: "Inference | None" = None
+        self, design: Design, solution: Solved, covariance: "Inference | None" = None
     ) -> None:
         """`covariance` is another method, whose standard errors go with these df."""
         self.design, self.solution, self._covariance = design, solution, covariance
@@ -57,6 +58,7 @@ class Inference:
     @cached_property
     def component_root(self) -> Floats:
         """(n + 1, any): of the covariance of θ and φ."""
+        assert isinstance(self.solution, Solution)
         return observed_root(self.solution)
 
     def prepare(self, n_jobs: int) -> None:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints
-from hlmgrowth.engine.gaussian.fit import Fit
-from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.fitted import Fit, Solved
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
 from hlmgrowth.formula.design import Design
 from hlmgrowth.refit import runner
@@ -20,7 +18,7 @@ class Resampler:
     """`clusters` holds the unit of each subject that the cases bootstrap draws."""
 
     def __init__(
-        self, design: Design, solution: Solution, kind: Any, clusters: Ints, seed: Any
+        self, design: Design, solution: Solved, kind: Any, clusters: Ints, seed: Any
     ) -> None:
         if not isinstance(kind, str) or kind not in ("parametric", "cases"):
             raise SpecificationError(f"kind={kind!r} is not offered. Use 'parametric' or 'cases'.")
@@ -37,12 +35,15 @@ class Resampler:
         return [Variation(counts=each[self._clusters]) for each in counts]
 
     def of_estimates(
-        self, statistic: Callable[[Problem, Fit], Floats], n: Any, n_jobs: Any
+        self, statistic: Callable[[Fit], Floats], n: Any, n_jobs: Any
     ) -> dict[int, Floats]:
         """By replicate, without those that fail."""
 
         def job(replicates: range) -> list[Floats | None]:
-            return [x and statistic(*x) for x in self._refitter.fits(self._variations(replicates))]
+            return [
+                None if x is None else statistic(x)
+                for x in self._refitter.fits(self._variations(replicates))
+            ]
 
         return _run(job, n, self._refitter.batch, n_jobs)
 
@@ -50,7 +51,7 @@ class Resampler:
         """The same draws, for a statistic that needs more than the estimates."""
 
         def job(replicates: range) -> list[Any]:
-            refit = self._refitter.refit(*self._variations(replicates))
+            refit = self._refitter.refit(self._variations(replicates)[0])
             try:
                 return [refit and statistic(refit)]
             except DataError:

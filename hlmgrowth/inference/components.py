@@ -5,12 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.fit import Fit
-from hlmgrowth.engine.gaussian.packed import tail
-from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.space import Space
-from hlmgrowth.engine.gaussian.whitening import complex_step
+from hlmgrowth.engine.arrays import Floats, complex_step
+from hlmgrowth.engine.fitted import Solved
+from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.glmm import solution as glmm
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import smat
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.wald import critical
@@ -21,7 +20,7 @@ _EDGE = 1e-9
 class Component(NamedTuple):
     """`at` is analytic in w. For a standard deviation it gives the variance."""
 
-    kind: Literal["sd", "corr", "error"]
+    kind: Literal["sd", "corr", "positive", "error"]
     at: Callable[[Floats], Floats]
     spreads: tuple["Component", ...] = ()  # a correlation's two standard deviations
     element: int | None = None  # of w, if it is a function of that alone
@@ -35,10 +34,6 @@ class Component(NamedTuple):
         """NaN for the correlation of something that does not vary."""
         with np.errstate(invalid="ignore", divide="ignore"):
             return float(self.report(self.at(w)))
-
-
-def position(fit: Fit) -> Floats:
-    return np.append(fit.theta, np.log(fit.sigma2))
 
 
 def covariance_of(space: Space, block: int, a: Floats, b: Floats) -> Callable[[Floats], Floats]:
@@ -64,9 +59,9 @@ def correlation(space: Space, block: int, a: Floats, b: Floats) -> Component:
     )
 
 
-def components(problem: Problem) -> list[Component]:
-    """In the order of the packed vector."""
-    space, found = problem.space, []
+def components(solution: Solved) -> list[Component]:
+    """In the order of the packed vector. Thresholds are not among them."""
+    space, found = solution.fit.space, []
     for number, block in enumerate(space.blocks):
         unit = np.eye(len(block.scale))
         for i, a in enumerate(unit):
@@ -74,7 +69,15 @@ def components(problem: Problem) -> list[Component]:
             found += [correlation(space, number, a, b) for b in unit[i + 1 :] if not block.diagonal]
 
     def of_tail(k: int) -> Callable[[Floats], Floats]:
-        return lambda w: tail(problem, w[space.free.start :])[k]
+        return lambda w: solution.tail(w[space.free.start :])[k]
+
+    if not isinstance(solution, Solution):
+        kind: Literal["sd", "positive"] = "positive" if solution.level1_variance is None else "sd"
+        dispersed = (
+            isinstance(solution, glmm.Solution) and not solution.coordinates.family.has_thresholds
+        )
+        return found + [Component(kind, of_tail(k)) for k in range(space.n_free * dispersed)]
+    problem = solution.problem
 
     if first := int(problem.sigma2 is None):
         found.append(Component("sd", of_tail(0)))
@@ -93,7 +96,7 @@ def wald_intervals(
 
     They are NaN at a boundary, where the normal approximation fails.
     """
-    w, root = position(inference.solution.fit), inference.component_root
+    w, root = inference.solution.fit.position, inference.component_root
     reach = critical(alpha, np.array(inference.component_df)) * np.array([-1, 1])
     table = np.array([_wald(component, w, root, reach) for component in wanted]).reshape(-1, 3)
     return table[:, 0], table[:, 1:]
@@ -108,11 +111,14 @@ def _wald(component: Component, w: Floats, root: Floats, reach: Floats) -> list[
         (slope,) = complex_step(lambda x: component.at(w + x * step), np.zeros(1))
         with np.errstate(over="ignore"):
             return [abs(slope), *sorted(component.value(w + x * step) for x in reach)]
-    if np.isnan(value) or (kind, value) == ("sd", 0) or (kind == "corr" and abs(value) > 1 - _EDGE):
+    at_zero = kind in ("sd", "positive") and value == 0
+    if np.isnan(value) or at_zero or (kind == "corr" and abs(value) > 1 - _EDGE):
         return [np.nan] * 3
     se = float(np.linalg.norm(complex_step(component.at, w) @ root))
     if kind == "sd":
         return [se / (2 * value), *(value * np.exp(np.minimum(reach * se / (2 * value**2), 700)))]
+    if kind == "positive":
+        return [se, *(value * np.exp(np.minimum(reach * se / value, 700)))]
     if kind == "corr":
         return [se, *np.tanh(np.arctanh(value) + reach * se / (1 - value**2))]
     return [se, *(value + reach * se)]

@@ -33,6 +33,7 @@ class _Adjusted(NamedTuple):
 
 
 class BiasReduced(Sandwich):
+    solution: Solution
     kind, tests = "CR2", "t tests with their own df"
 
     def __init__(self, design: Design, solution: Solution, clusters: Clusters) -> None:

@@ -5,7 +5,7 @@ from scipy.linalg import block_diag
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.solution import Solution
-from hlmgrowth.engine.symmetric import congruence, pairs, smat
+from hlmgrowth.engine.symmetric import congruence, inverse_root, pairs, smat
 
 _FLAT = 1e-10
 
@@ -33,26 +33,17 @@ def observed_root(solution: Solution) -> Floats:
     rest = _free_elements(solution)
     tangent = block_diag(*tangents, rest)
     matrix = tangent.T @ (information.observed if fit.converged else information.expected) @ tangent
-    return tangent @ _inverse_root(
-        matrix + np.diag(np.concatenate([*bends, np.zeros(rest.shape[1])]))
-    )
+    matrix += np.diag(np.concatenate([*bends, np.zeros(rest.shape[1])]))
+    return tangent @ inverse_root(matrix, _FLAT)
 
 
 def expected_root(solution: Solution) -> Floats:
     """The same for the expected information, which needs no care at a boundary of the cones."""
     tangent = block_diag(np.eye(solution.fit.space.free.start), _free_elements(solution))
-    return tangent @ _inverse_root(tangent.T @ solution.information.expected @ tangent)
+    return tangent @ inverse_root(tangent.T @ solution.information.expected @ tangent, _FLAT)
 
 
 def _free_elements(solution: Solution) -> Floats:
     """The unit vectors of the elements of α and φ that are estimated, and not at a boundary."""
     free = np.append(~solution.fit.flat, solution.problem.sigma2 is None)
     return np.eye(len(free))[:, free]
-
-
-def _inverse_root(information: Floats) -> Floats:
-    """A root of the inverse, leaving out directions in which the likelihood is flat."""
-    scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(information)), np.finfo(float).tiny))
-    values, vectors = np.linalg.eigh(scale[:, None] * information * scale)
-    kept = values > _FLAT
-    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

@@ -1,11 +1,12 @@
 """Standard errors from a survey design, by linearization or by replicate weights."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
-from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.fitted import Fit, Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.gaussian.unit_scores import fixed_scores, variance_scores
 from hlmgrowth.engine.grouping import Grouping
@@ -19,11 +20,10 @@ from hlmgrowth.refit.refitter import Refitter, Variation
 from hlmgrowth.sampling.replication import Method, Plan, make_plan, supplied_plan
 
 
-class DesignBased(Inference):
+class DesignBased(Inference, ABC):
     normal = False
-    lasting = (*Inference.lasting, "component_root", "deff")
 
-    def __init__(self, design: Design, solution: Solution, method: Method) -> None:
+    def __init__(self, design: Design, solution: Solved, method: Method) -> None:
         super().__init__(design, solution)
         assert design.survey is not None
         self._survey, self._method = design.survey, method
@@ -45,19 +45,13 @@ class DesignBased(Inference):
             cluster_totals(scores, Grouping(self._survey.psus, len(stages.strata)))
         )
 
-    @cached_property
-    def root(self) -> Floats:
-        """By Taylor's method, which holds the variance parameters fixed."""
-        self.design.require_rows()
-        return self.solution.fit.cov_root @ self._taylor_root(fixed_scores(self.solution))
+    @abstractmethod
+    def _linear(self, fit: Fit) -> Floats:
+        """The estimates whose spread over the replicates is taken."""
 
-    @cached_property
-    def component_root(self) -> Floats:
-        """The scores are adjusted for the estimation of γ."""
-        self.design.require_rows()
-        scores, bread = variance_scores(self.solution), observed_root(self.solution)
-        scores[:-1] -= self.solution.information.cross @ fixed_scores(self.solution)
-        return bread @ self._taylor_root(bread.T @ scores)
+    @abstractmethod
+    def _keep(self, root: Floats) -> None:
+        """Given a root of the covariance of those."""
 
     def prepare(self, n_jobs: int) -> None:
         """Refit under each replicate's weights, and take both covariances from those."""
@@ -75,10 +69,39 @@ class DesignBased(Inference):
             variations = [
                 Variation(weights=survey.weights.top * plan.factors(r)[units]) for r in replicates
             ]
-            return [x and _linear(x[1]) for x in refitter.fits(variations)]
+            return [None if x is None else self._linear(x) for x in refitter.fits(variations)]
 
         found = runner.run(job, len(plan.scales), refitter.batch, n_jobs, "replicates")
-        self.root, root = np.split(plan.root(_linear(fit), found), [len(fit.params)])
+        self._keep(plan.root(self._linear(fit), found))
+
+
+class LinearDesign(DesignBased):
+    solution: Solution
+    lasting = (*Inference.lasting, "component_root", "deff")
+
+    @cached_property
+    def root(self) -> Floats:
+        """By Taylor's method, which holds the variance parameters fixed."""
+        self.design.require_rows()
+        return self.solution.fit.cov_root @ self._taylor_root(fixed_scores(self.solution))
+
+    @cached_property
+    def component_root(self) -> Floats:
+        """The scores are adjusted for the estimation of γ."""
+        self.design.require_rows()
+        scores, bread = variance_scores(self.solution), observed_root(self.solution)
+        scores[:-1] -= self.solution.information.cross @ fixed_scores(self.solution)
+        return bread @ self._taylor_root(bread.T @ scores)
+
+    def _linear(self, fit: Fit) -> Floats:
+        """γ, T in the working basis, α and σ²."""
+        return np.concatenate(
+            [fit.params, fit.sigma2 * fit.theta[: fit.space.free.start], fit.alpha, [fit.sigma2]]
+        )
+
+    def _keep(self, root: Floats) -> None:
+        fit = self.solution.fit
+        self.root, root = np.split(root, [len(fit.params)])
         cones = slice(fit.space.free.start)
         root[-1] /= fit.sigma2
         root[cones] = root[cones] / fit.sigma2 - np.outer(fit.theta[cones], root[-1])
@@ -109,10 +132,3 @@ def replicate_plan(design: Design, method: Method) -> tuple[Plan, slice | Ints]:
     if method.name == "replicate" and survey.factors is not None:
         return supplied_plan(survey.design, survey.factors), slice(None)
     return make_plan(survey.design, survey.stages, method), survey.psus
-
-
-def _linear(fit: Fit) -> Floats:
-    """γ, T in the working basis, α and σ²."""
-    return np.concatenate(
-        [fit.params, fit.sigma2 * fit.theta[: fit.space.free.start], fit.alpha, [fit.sigma2]]
-    )

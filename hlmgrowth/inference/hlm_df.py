@@ -17,7 +17,7 @@ class HlmDf(Inference):
         """Groups less the equation's fixed effects if its coefficient varies, and else N - P."""
         design, homes = self.design, self.design.homes
         between = len(design.ids) - np.bincount(homes)[homes]
-        within = self.solution.problem.reduction.nobs - len(homes)
+        within = self.solution.nobs - len(homes)
         return np.where(np.isin(homes, design.layout.levels[0]), between, within).astype(float)
 
     def df(self, contrasts: Floats, extra: Extra | None = None) -> Floats:

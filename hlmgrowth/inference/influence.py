@@ -35,7 +35,7 @@ def exact_dfbeta(design: Design, solution: Solution, level: int, n_jobs: int) ->
 
     def job(units: range) -> list[Floats]:
         fits = refitter.fits([Variation(counts=1 * (codes != unit)) for unit in units])
-        return [params - (np.nan if x is None else x[1].params) for x in fits]
+        return [params - (np.nan if x is None else x.params) for x in fits]
 
     return np.array(runner.run(job, n, refitter.batch, n_jobs, "influence"))
 

@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
-from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.cr2 import BiasReduced
-from hlmgrowth.inference.design_based import DesignBased
+from hlmgrowth.inference.design_based import LinearDesign
+from hlmgrowth.inference.generalized import (
+    Generalized,
+    GeneralizedDesign,
+    GeneralizedSandwich,
+    GeneralizedScaledSandwich,
+)
 from hlmgrowth.inference.hlm_df import HlmDf
 from hlmgrowth.inference.kenward_roger import KenwardRoger
 from hlmgrowth.inference.sandwich import Clusters, Sandwich, ScaledSandwich, read_clusters
@@ -21,6 +27,10 @@ DDF_METHODS: dict[str, type[Inference]] = {
     "normal": Inference,
 }
 SANDWICHES: dict[str, type[Sandwich]] = {"CR0": Sandwich, "CR1": ScaledSandwich, "CR2": BiasReduced}
+GENERALIZED_SANDWICHES: dict[str, type[Sandwich]] = {
+    "CR0": GeneralizedSandwich,
+    "CR1": GeneralizedScaledSandwich,
+}
 COV_TYPES = ("model", *SANDWICHES)
 _OWN_DF = {"model": "satterthwaite", "CR0": "clusters", "CR1": "clusters", "CR2": "satterthwaite"}
 
@@ -33,6 +43,14 @@ class Choices(NamedTuple):
 
 
 def choose(design: Design, reml: bool, ddf: str | None, cov_type: str, cluster: object) -> Choices:
+    if design.response is not None:
+        if ddf not in (None, "normal") or cov_type == "CR2":
+            given = f"ddf={ddf!r}" if ddf not in (None, "normal") else "cov_type='CR2'"
+            raise SpecificationError(
+                f"{given} is for a normal outcome, as hg.hlm fits. Leave it out for Z tests, or "
+                f"use cov_type='CR1'."
+            )
+        ddf = "normal" if cov_type == "model" else ddf
     if ddf == "kenward-roger" and not reml:
         raise SpecificationError("ddf='kenward-roger' needs REML. Leave reml=False out.")
     if ddf == "hlm" and len(design.levels) > 1:
@@ -75,12 +93,15 @@ def choose_for_survey(reml: bool, ddf: str | None, cluster: object, method: Meth
     return Choices("design", method.name, None, method)
 
 
-def make_inference(design: Design, solution: Solution, choices: Choices) -> Inference:
+def make_inference(design: Design, solution: Solved, choices: Choices) -> Inference:
+    linear = design.response is None
     if choices.survey is not None:
-        return DesignBased(design, solution, choices.survey)
-    if choices.clusters is None:
-        return DDF_METHODS[choices.ddf](design, solution)
-    sandwich = SANDWICHES[choices.cov_type](design, solution, choices.clusters)
-    if choices.ddf == _OWN_DF[choices.cov_type]:
-        return sandwich
-    return DDF_METHODS[choices.ddf](design, solution, sandwich)
+        return (LinearDesign if linear else GeneralizedDesign)(design, solution, choices.survey)
+    sandwich = None
+    if choices.clusters is not None:
+        sandwich = (SANDWICHES if linear else GENERALIZED_SANDWICHES)[choices.cov_type](
+            design, solution, choices.clusters
+        )
+        if choices.ddf == _OWN_DF[choices.cov_type]:
+            return sandwich
+    return (DDF_METHODS[choices.ddf] if linear else Generalized)(design, solution, sandwich)

@@ -1,43 +1,52 @@
 """Whether two fits are of the same observations, and whether one model contains the other."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import isclose
 
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
-from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.fitted import Solved
+from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
 from hlmgrowth.structures.variances import Known, Proportional
 
-Data = tuple[Design, Reduction]
+Data = tuple[Design, Solved]
 _SAME = 1e-8
 
 
 def require_same_observations(first: Data, second: Data) -> None:
     """The order of the rows and the name of the outcome do not matter."""
-    (a, a_reduced), (b, b_reduced) = first, second
-    if a_reduced.nobs != b_reduced.nobs:
+    (a, a_fit), (b, b_fit) = first, second
+    for design in (a, b) if a.response or b.response else ():
+        design.require_rows()
+    if a_fit.nobs != b_fit.nobs:
         lacking = {**a.dropped.by_column, **b.dropped.by_column}
         cause = f" Values are missing in {', '.join(map(repr, lacking))}." * bool(lacking)
         raise DataError(
-            f"The models are fitted to different rows ({a_reduced.nobs} and {b_reduced.nobs})."
+            f"The models are fitted to different rows ({a_fit.nobs} and {b_fit.nobs})."
             f"{cause} Fit both to the rows that are complete for both, for instance with subset=."
         )
-    if a.levels == b.levels and not np.array_equal(
-        np.sort(a_reduced.sizes), np.sort(b_reduced.sizes)
-    ):
+    if a.levels == b.levels and not np.array_equal(np.sort(a_fit.sizes), np.sort(b_fit.sizes)):
         raise DataError(
             f"The models are fitted to different rows: the values of {a.groups} do not have the "
             "same numbers of them. Fit both to the same data."
         )
     if a.held is None or b.held is None:
-        same = isclose(a_reduced.sum_of_squares, b_reduced.sum_of_squares, rel_tol=1e-10)
+        squares = [
+            x.problem.reduction.sum_of_squares for x in (a_fit, b_fit) if isinstance(x, Solution)
+        ]
+        same = len(squares) == 2 and isclose(*squares, rel_tol=1e-10)
     else:
         ours, theirs = a.held.rows, b.held.rows
+        if (a.outcome.levels is None) != (b.outcome.levels is None):
+            ours, theirs = (
+                replace(x, y=1.0 * np.unique(x.y, return_inverse=True)[1]) for x in (ours, theirs)
+            )
         pairs = [(ours.y, theirs.y)]
         if a.levels == b.levels:
             pairs.append((ours.grouping.sums(ours.y), theirs.grouping.sums(theirs.y)))
@@ -104,7 +113,18 @@ class Rowwise:
 
     @cached_property
     def fixed(self) -> Floats:
-        return self.design.fixed_columns()[:, self._order]
+        """Thresholds count as an intercept."""
+        columns, response = self.design.fixed_columns()[:, self._order], self.design.response
+        return (
+            np.vstack([np.ones(len(self._order)), columns])
+            if response and response.family.has_thresholds
+            else columns
+        )
+
+    @property
+    def extent(self) -> Floats:
+        assert self._held.extent is not None
+        return self._held.extent[:, self._order]
 
     @property
     def log_variance(self) -> Floats:
@@ -133,10 +153,23 @@ def _matching_level(small: Rowwise, level: int, large: Rowwise) -> int | None:
 def contains(large: Rowwise, small: Rowwise) -> bool:
     """False also where we cannot tell."""
     return (
-        _spanned(small.fixed, large.fixed)
+        _has_family(large, small)
+        and _spanned(small.fixed, large.fixed)
         and all(_has_effects(large, small, level) for level in small.levels)
         and _has_variance(large, small)
         and _has_correlation(large, small)
+    )
+
+
+def _has_family(large: Rowwise, small: Rowwise) -> bool:
+    if large.design.response is None or small.design.response is None:
+        return large.design.response is small.design.response
+    ours, theirs = large.design.response.family, small.design.response.family
+    (trials, offset), (other_trials, other_offset) = large.extent, small.extent
+    return (
+        (ours == theirs or (ours.name, theirs.name) == ("negbin", "poisson"))
+        and np.array_equal(trials, other_trials)
+        and _spanned((offset - other_offset)[None], large.fixed)
     )
 
 
@@ -203,12 +236,14 @@ def _has_correlation(large: Rowwise, small: Rowwise) -> bool:
 
 
 def adds_one_variance(large: Rowwise, small: Rowwise) -> bool:
-    """Whether the larger model has just one more random coefficient, in one T."""
+    """Whether the larger model has just one more random coefficient in one T, or negbin's α."""
     sizes = [
         sum(
             len(x.design.layout.levels[k]) * (1 if k else x.design.hierarchy.n_arms)
             for k in x.levels
         )
+        * len(x.design.prefixes)
+        + bool(x.design.response and x.design.response.family.vanishes)
         for x in (large, small)
     ]
     return sizes[0] - sizes[1] == 1

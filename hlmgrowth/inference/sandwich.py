@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.gaussian.unit_scores import fixed_scores
 from hlmgrowth.engine.grouping import Grouping
@@ -57,7 +58,7 @@ def cluster_totals(values: Floats, clusters: Grouping) -> Floats:
 class Sandwich(Inference):
     kind, normal = "CR0", False
 
-    def __init__(self, design: Design, solution: Solution, clusters: Clusters) -> None:
+    def __init__(self, design: Design, solution: Solved, clusters: Clusters) -> None:
         super().__init__(design, solution)
         self.clusters = clusters.grouping
         self.errors = (
@@ -66,14 +67,19 @@ class Sandwich(Inference):
 
     tests = "t tests"
 
-    def _scores(self) -> Floats:
-        """(P, clusters), where the model's cov(γ̂) is the identity."""
-        self.design.require_rows()
+    def _totals(self, scores: Floats) -> Floats:
+        """By cluster, from the top-level groups'."""
         schools, codes = self.design.hierarchy.schools, self.clusters.codes
         tops = Grouping(
             codes if schools is None else codes[schools.bounds[:-1]], self.clusters.n_groups
         )
-        return cluster_totals(fixed_scores(self.solution), tops)
+        return cluster_totals(scores, tops)
+
+    def _scores(self) -> Floats:
+        """(P, clusters), where the model's cov(γ̂) is the identity."""
+        self.design.require_rows()
+        assert isinstance(self.solution, Solution)
+        return self._totals(fixed_scores(self.solution))
 
     @cached_property
     def root(self) -> Floats:
@@ -87,5 +93,7 @@ class Sandwich(Inference):
 class ScaledSandwich(Sandwich):
     kind = "CR1"
 
-    def _scores(self) -> Floats:
-        return super()._scores() * np.sqrt(self.clusters.n_groups / (self.clusters.n_groups - 1))
+    def _totals(self, scores: Floats) -> Floats:
+        return super()._totals(scores) * np.sqrt(
+            self.clusters.n_groups / (self.clusters.n_groups - 1)
+        )

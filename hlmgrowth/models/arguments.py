@@ -45,7 +45,7 @@ def refuse_survey_options(cov_type: Any, **options: Any) -> None:
         given.insert(0, f"cov_type={cov_type!r}")
     if given:
         raise SpecificationError(
-            f"{given[0]} needs a survey design. Give hlm a design=hg.SurveyDesign(...)."
+            f"{given[0]} needs a survey design. Give the model a design=hg.SurveyDesign(...)."
         )
 
 
@@ -86,6 +86,7 @@ def read_start(params: Any, names: list[str], problem: Problem) -> Floats:
 
 def invalid_start() -> SpecificationError:
     return SpecificationError(
-        "start_params must hold valid covariance matrices and a positive var(Residual). Check that "
+        "start_params must hold valid covariance matrices, and other parameters within their "
+        "range. Check that "
         "no variance is negative and no correlation is beyond 1."
     )

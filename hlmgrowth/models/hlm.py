@@ -2,23 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from statsmodels.base.data import ModelData, handle_data
-from statsmodels.base.model import LikelihoodModel
-from statsmodels.genmod.cov_struct import Exchangeable, Independence
-from statsmodels.genmod.generalized_estimating_equations import GEE, GEEResultsWrapper
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.fit import METHODS, InvalidStartError, UnidentifiedError, fit_problem
 from hlmgrowth.engine.gaussian.packed import PackedLikelihood, unpack
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.threads import single_blas_thread
-from hlmgrowth.errors import ConvergenceWarning, DataError, DataWarning, SpecificationError, warn
+from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.estimators.least_squares import least_squares
 from hlmgrowth.formula.building import build_design
 from hlmgrowth.formula.design import Design
@@ -30,32 +26,25 @@ from hlmgrowth.formula.estimability import (
 )
 from hlmgrowth.formula.specification import Arguments
 from hlmgrowth.formula.table import listing
-from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS, Choices, choose, choose_for_survey
-from hlmgrowth.inference.sandwich import Clusters, read_clusters
+from hlmgrowth.inference.methods import Choices, choose
 from hlmgrowth.models import arguments
-from hlmgrowth.refit.runner import draw_entropy
-from hlmgrowth.results import describe
+from hlmgrowth.models.base import Model
 from hlmgrowth.results.base import choice
 from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.results.hlm import HLMResults
 from hlmgrowth.sampling.design import SurveyDesign
-from hlmgrowth.sampling.replication import choose_method
 from hlmgrowth.storage import State
-from hlmgrowth.storage.designs import dump_design, load_design
-from hlmgrowth.storage.fits import dump_reduction, load_reduction, load_results
+from hlmgrowth.storage.fits import dump_reduction, load_linear, load_reduction
 from hlmgrowth.structures.correlation import Correlation
 from hlmgrowth.structures.variances import Variance
 
-# Raise this when older releases could not read what is written, and migrate in `_restore`.
-_FORMAT = 1
-_WORKING = {"exchangeable": Exchangeable, "independence": Independence}
 
-
-class HLM(LikelihoodModel):
+class HLM(Model):
     """A hierarchical linear model. Make one with `hlmgrowth.hlm`."""
 
+    _kind, _results = "HLM", HLMResults
+
     def __init__(self, design: Design, problem: Problem, reml: bool = True) -> None:
-        # The base class would build and check the N × P design, which the fit never needs.
         self._design, self._problem, self.reml = design, problem, reml
 
     @classmethod
@@ -178,16 +167,9 @@ class HLM(LikelihoodModel):
         design = self._design
         reml = arguments.flag("reml", reml, design.survey is None)
         method = choice("method", "fisher" if method is None else method, METHODS)
-        ddf = None if ddf is None else choice("ddf", ddf, DDF_METHODS)
-        if design.survey is not None:
-            replication = choose_method(
-                design.survey.design, cov_type, fay, n_replicates, seed, draw_entropy
-            )
-            choices = choose_for_survey(reml, ddf, cluster, replication)
-        else:
-            arguments.refuse_survey_options(cov_type, fay=fay, n_replicates=n_replicates, seed=seed)
-            cov_type = "model" if cov_type is None else choice("cov_type", cov_type, COV_TYPES)
-            choices = choose(design, reml, ddf, cov_type, cluster)
+        choices = self._choose(
+            reml, ddf, cov_type, cluster, fay=fay, n_replicates=n_replicates, seed=seed
+        )
         arguments.check_limits(maxiter, tol)
         start = None
         if start_params is not None:
@@ -221,32 +203,16 @@ class HLM(LikelihoodModel):
                 "variances differ beyond precision. Merge rows that are nearly at one time, and "
                 "check the variances."
             ) from None
-        if shortfall := describe.shortfall(fit):
-            warn(f"The fit did not converge. {shortfall}", ConvergenceWarning)
         if design.errors is not None and (name := design.errors.structure.far_origin(fit.alpha)):
             warn(
                 f"sigma2 is the variance at {name} = 0, which is far from the data, so it and its "
                 f"intervals mean nothing. Write center({name}) in variance=.",
                 DataWarning,
             )
-        results = HLMResults(type(self)(design, problem, reml), Solution(problem, fit), choices)
-        results._inference.prepare(n_jobs)
-        return results
+        return self._conclude(Solution(problem, fit), choices, n_jobs)
 
     def _with_design(self, design: Design) -> "HLM":
         return type(self)(design, reduce_and_pose(design, self._problem.reduction.scale), self.reml)
-
-    @property
-    def _weight_unit(self) -> float:
-        """The engine's likelihood has top-level weights of mean one, and ours has them as given."""
-        return 1.0 if self._design.survey is None else self._design.survey.weights.unit
-
-    def _refuse_survey(self, what: str) -> None:
-        if self._design.survey is not None:
-            raise SpecificationError(
-                f"{what} takes no survey design. Make the model without design=, or use "
-                "hg.survey.ols."
-            )
 
     def fit_within(self, *, cov_type: str | None = None, cluster: str | None = None) -> Estimates:
         """The fixed-effects estimator: least squares on each subject's deviations from its means.
@@ -269,32 +235,9 @@ class HLM(LikelihoodModel):
             )
         return Estimates(f"Within estimator of {design.outcome_name}", names, *found[1:], notes)
 
-    def fit_gee(
-        self, cov_struct: Any = "exchangeable", *, cluster: str | None = None
-    ) -> GEEResultsWrapper:
-        """statsmodels' GEE on the same fixed effects, within the top-level groups or `cluster`.
-
-        `cov_struct` is `"exchangeable"` or `"independence"`.
-        """
-        self._refuse_survey("fit_gee")
-        return self._gee(cov_struct, read_clusters(self._design, cluster))
-
-    def _gee(self, cov_struct: Any, clusters: Clusters) -> GEEResultsWrapper:
-        structure = _WORKING[choice("cov_struct", cov_struct, _WORKING)]()
-        held = self._design.observations
-        endog = pd.Series(held.rows.y, held.index, name=self.endog_names, copy=True)
-        exog = pd.DataFrame(self.exog, held.index, self.exog_names)
-        return GEE(
-            endog, exog, clusters.codes[held.rows.grouping.codes], cov_struct=structure
-        ).fit()
-
     def _require_rows(self) -> None:
         if self._design.errors is not None or self._design.survey is not None:
             self._design.require_rows()
-
-    @cached_property
-    def _packed_names(self) -> list[str]:
-        return describe.packed_names(self._design)
 
     def _at(self, params: Any) -> PackedLikelihood | None:
         """None outside the parameter space."""
@@ -315,109 +258,27 @@ class HLM(LikelihoodModel):
             )
         return likelihood
 
-    def loglike(self, params: Any) -> float:
-        """The log-likelihood at a vector laid out as `packed_params`; restricted if `reml`."""
-        return (
-            -np.inf
-            if (likelihood := self._at(params)) is None
-            else likelihood.value * self._weight_unit
-        )
-
-    def score(self, params: Any) -> pd.Series:
-        """The gradient of `loglike`."""
-        return pd.Series(self._inside(params).score() * self._weight_unit, self._packed_names)
-
     def information(self, params: Any) -> pd.DataFrame:
         """The expected information."""
         names = self._packed_names
         return pd.DataFrame(self._inside(params).information() * self._weight_unit, names, names)
 
-    def hessian(self, params: Any) -> pd.DataFrame:
-        """The second derivatives of `loglike`: minus the observed information."""
-        return pd.DataFrame(
-            self._inside(params).hessian() * self._weight_unit,
-            self._packed_names,
-            self._packed_names,
-        )
+    def _of(self, design: Design, solution: Solved) -> Self:
+        assert isinstance(solution, Solution)
+        return type(self)(design, solution.problem, solution.fit.reml)
 
-    def predict(self, *args: Any, **kwargs: Any) -> Any:
-        raise SpecificationError("Forecasts need the whole fit. Call model.fit().predict(...).")
-
-    @property
-    def formula(self) -> str:
-        """The level-1 formula."""
-        return self._design.formula
-
-    @property
-    def endog_names(self) -> str:
-        """The outcome's name."""
-        return self._design.outcome_name
-
-    @property
-    def exog_names(self) -> list[str]:
-        """The names of the fixed effects."""
-        return list(self._design.fixed_names)
-
-    @property
-    def endog(self) -> Floats:
-        """The outcome in the rows used."""
-        return self._design.observations.rows.y.copy()
-
-    @property
-    def exog(self) -> Floats:
-        """The combined model's N × P design, built on request."""
-        return self._design.fixed_columns().T
-
-    @cached_property
-    def data(self) -> ModelData:
-        """statsmodels' record of the outcome and the names."""
-        held = self._design.held
-        endog = pd.Series(dtype=float) if held is None else pd.Series(self.endog, held.index)
-        data = handle_data(endog, None, "none", hasconst="Intercept" in self.exog_names)
-        data.xnames, data.ynames = self.exog_names, self.endog_names
-        return data
-
-    def _without_rows(self) -> "HLM":
+    def _without_rows(self) -> Self:
         return type(self)(self._design.without_rows(), replace(self._problem, raw=None), self.reml)
 
-    def _pickled(self, results: State | None) -> tuple[Any, ...]:
-        state = {
-            "format": _FORMAT,
-            "kind": "HLM",
-            "design": dump_design(self._design),
-            "reduction": dump_reduction(self._problem.reduction),
-            "reml": self.reml,
-            "results": results,
-        }
-        return _restore, (state,)
+    def _state(self) -> State:
+        return {"reduction": dump_reduction(self._problem.reduction), "reml": self.reml}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._pickled(None)
+    @classmethod
+    def _load(cls, state: State, design: Design) -> Self:
+        return cls(design, pose(design, load_reduction(state["reduction"], design)), state["reml"])
 
-    def __repr__(self) -> str:
-        design = self._design
-        return (
-            f"<HLM: {design.formula}, {self._problem.reduction.nobs} rows in {len(design.ids)} "
-            f"groups ({design.groups}); see fit()>"
-        )
+    def _load_solution(self, state: State) -> Solution:
+        return load_linear(state, self._design, self._problem)
 
 
-def _restore(state: State) -> HLM | HLMResults:
-    """Every saved file names this function as `hlmgrowth._restore`, so that name is permanent."""
-    if state["format"] > _FORMAT:
-        raise DataError(
-            f"This was saved in format {state['format']}, and this release of hlmgrowth reads up "
-            f"to {_FORMAT}. Upgrade hlmgrowth."
-        )
-    design = load_design(state["design"])
-    model = HLM(design, pose(design, load_reduction(state["reduction"], design)), state["reml"])
-    if (saved := state["results"]) is None:
-        return model
-    results = HLMResults(model, *load_results(saved, design, model._problem))
-    if "inference" in saved:
-        results._inference.restore(saved["inference"])
-    return results
-
-
-_restore.__module__ = "hlmgrowth"
 hlm = HLM.from_formula

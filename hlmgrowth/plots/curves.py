@@ -16,6 +16,7 @@ class Frame(NamedTuple):
     time: str
     outcome: str
     occasions: Sequence[str] | None  # the names of 0, 1, ... if time is in categories
+    categories: Sequence[str] | None  # the same for the outcome
 
 
 def trajectories(
@@ -54,7 +55,7 @@ def trajectories(
             entries.append((Line2D([], [], **look), name))
     ax.autoscale_view()
     style.label(ax, frame.time, frame.outcome, title)
-    style.ticks(ax, frame.occasions)
+    style.ticks(ax, frame.occasions, frame.categories)
     if entries:
         style.legend(ax, entries, by)
     return figure
@@ -109,7 +110,7 @@ def subject(
         )
         entries.append(((area, line), band))
     style.label(ax, frame.time, frame.outcome, title)
-    style.ticks(ax, frame.occasions)
+    style.ticks(ax, frame.occasions, frame.categories)
     style.legend(ax, entries)
     return figure
 

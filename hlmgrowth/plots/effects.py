@@ -65,7 +65,11 @@ def ranked(
 
 
 def diagnostics(
-    fitted: pd.Series, residuals: pd.Series, effects: Mapping[str, pd.Series], ax: Any
+    fitted: pd.Series,
+    residuals: pd.Series,
+    names: tuple[str, str],
+    effects: Mapping[str, pd.Series],
+    ax: Any,
 ) -> Figure:
     """Residuals and effects are standardized."""
     figure, (first, *others) = style.panels(ax, 2 + len(effects))
@@ -76,7 +80,7 @@ def diagnostics(
     else:
         first.scatter(x, y, s=8, color=style.COLOURS[0], alpha=0.5, linewidths=0)
     first.axhline(0, color="black", linewidth=0.8)
-    style.label(first, "fitted value", "standardized residual", "Level-1 residuals")
+    style.label(first, *names, "Level-1 residuals")
     named = [("Level-1 residuals", residuals), *effects.items()]
     for ax, (name, values) in zip(others, named, strict=True):
         _quantiles(ax, np.sort(values.dropna().to_numpy()), name)

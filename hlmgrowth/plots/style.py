@@ -89,10 +89,11 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
     box.get_title().set(parse_math=False, fontsize="small")
 
 
-def ticks(ax: Axes, names: Sequence[str] | None) -> None:
-    """For occasions that are categories."""
-    if names is not None:
-        ax.set_xticks(range(len(names)), names, parse_math=False)
+def ticks(ax: Axes, x: Sequence[str] | None, y: Sequence[str] | None = None) -> None:
+    """For an axis of categories."""
+    for axis, names in ((ax.xaxis, x), (ax.yaxis, y)):
+        if names is not None:
+            axis.set_ticks(range(len(names)), names, parse_math=False)
 
 
 def evenly(n: int, most: int) -> Any:

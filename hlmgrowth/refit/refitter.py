@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.fitted import Fit, Solved
 from hlmgrowth.engine.gaussian.conditioning import CollinearError, ExactFitError
-from hlmgrowth.engine.gaussian.fit import Fit, InvalidStartError, UnidentifiedError, fit_problem
-from hlmgrowth.engine.gaussian.problem import Problem
+from hlmgrowth.engine.gaussian.fit import InvalidStartError, UnidentifiedError, fit_problem
 from hlmgrowth.engine.gaussian.replicates import LOST, Replicates
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.glmm import solution as glmm
+from hlmgrowth.engine.glmm.fit import refit_problem
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.formula.design import Design, Observations
 from hlmgrowth.formula.estimability import reduce_and_pose
+from hlmgrowth.formula.generalized import engine_data
 
 _GROUPS_A_BATCH = 30_000
 _ROWS_A_BATCH = 1_000_000
@@ -32,51 +35,56 @@ class Variation(NamedTuple):
 
 class Refit(NamedTuple):
     design: Design
-    solution: Solution
+    solution: Solved
     subjects: Ints  # the fitted subject that each is a copy of
     copies: Ints  # and which copy
 
 
 @dataclass(frozen=True, eq=False)
 class Refitter:
-    """Every refit starts from the estimates, and uses Fisher scoring. None is a failure."""
+    """Every refit starts from the estimates. None is a failure."""
 
     design: Design
-    solution: Solution
+    solution: Solved
 
     @classmethod
-    def of(cls, design: Design, solution: Solution) -> "Refitter":
+    def of(cls, design: Design, solution: Solved) -> "Refitter":
         """Without the caller's table, which workers do not need."""
         return cls(replace(design, held=replace(design.observations, table=None)), solution)
 
     @property
     def together(self) -> bool:
-        return self.solution.problem.plain and bool(self.solution.fit.space.size)
+        solution = self.solution
+        return (
+            isinstance(solution, Solution)
+            and solution.problem.plain
+            and bool(solution.fit.space.size)
+        )
 
     @property
     def batch(self) -> int:
-        m, n = len(self.design.ids), self.solution.problem.reduction.nobs
+        m, n = len(self.design.ids), self.solution.nobs
         return max(min(_GROUPS_A_BATCH // m, _ROWS_A_BATCH // n, 256), 1) if self.together else 1
 
     @cached_property
     def _replicates(self) -> Replicates:
+        assert isinstance(self.solution, Solution)
         return Replicates(self.solution)
 
-    def fits(self, variations: Sequence[Variation]) -> list[tuple[Problem, Fit] | None]:
-        """Just the estimates, with a problem that gives their meaning."""
+    def fits(self, variations: Sequence[Variation]) -> list[Fit | None]:
+        """Just the estimates."""
         if not self.together:
-            refits = map(self.refit, variations)
-            return [x and (x.solution.problem, x.solution.fit) for x in refits]
+            refits = (self.refit(variation, whole=False) for variation in variations)
+            return [None if x is None else x.solution.fit for x in refits]
         if variations[0].y is None:
             counts = [x.weights if x.counts is None else x.counts for x in variations]
-            fits = self._replicates.with_counts(np.array(counts, float))
-        else:
-            fits = self._replicates.with_outcomes(np.array([x.y for x in variations]))
-        return [(self.solution.problem, fit) if fit else None for fit in fits]
+            return self._replicates.with_counts(np.array(counts, float))
+        return self._replicates.with_outcomes(np.array([x.y for x in variations]))
 
-    def refit(self, variation: Variation) -> Refit | None:
-        design, fit, m = self.design, self.solution.fit, len(self.design.ids)
-        subjects, copies, start = np.arange(m), np.zeros(m, np.intp), fit.theta
+    def refit(self, variation: Variation, whole: bool = True) -> Refit | None:
+        """Unless `whole`, only its estimates can be used."""
+        design, m = self.design, len(self.design.ids)
+        subjects, copies = np.arange(m), np.zeros(m, np.intp)
         if variation.y is not None:
             held = design.observations
             design = replace(design, held=replace(held, rows=replace(held.rows, y=variation.y)))
@@ -85,16 +93,28 @@ class Refitter:
             design = replace(design, survey=replace(survey, weights=weights))
         elif variation.counts is not None:
             design, subjects, copies = _resample(design, variation.counts)
-            if design.errors is not None and design.errors.structure.own_variances:
-                start = np.append(start[:-m], start[-m:][subjects])
+        found: Solved | None
+        if isinstance(self.solution, glmm.Solution):
+            found = refit_problem(self.solution, engine_data(design), whole)
+        else:
+            found = self._refit_linear(design, subjects)
+        return None if found is None else Refit(design, found, subjects, copies)
+
+    def _refit_linear(self, design: Design, subjects: Ints) -> Solution | None:
+        assert isinstance(self.solution, Solution)
+        fit, m = self.solution.fit, len(self.design.ids)
+        start = fit.theta
+        if design.errors is not None and design.errors.structure.own_variances:
+            start = np.append(start[:-m], start[-m:][subjects])
         problem = reduce_and_pose(design, self.solution.problem.reduction.scale)
         try:
             fit = fit_problem(problem, reml=fit.reml, start=start)
         except (CollinearError, ExactFitError, UnidentifiedError, InvalidStartError):
             return None
         sizes = [np.abs(np.diag(x.cov_root)) for x in (fit, self.solution.fit)]
-        sound = fit.converged and (LOST * sizes[0] < sizes[1]).all()
-        return Refit(design, Solution(problem, fit), subjects, copies) if sound else None
+        return (
+            Solution(problem, fit) if fit.converged and (LOST * sizes[0] < sizes[1]).all() else None
+        )
 
 
 def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
@@ -132,7 +152,13 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
         ids=ids,
         group_variables={name: v.take(subjects) for name, v in design.group_variables.items()},
         level2_values=design.level2_values[:, subjects],
-        held=Observations(rows, held.index[which], variables, error_rows),
+        held=Observations(
+            rows,
+            held.index[which],
+            variables,
+            error_rows,
+            extent=None if held.extent is None else held.extent[:, which],
+        ),
     )
     return resampled, subjects, copies
 

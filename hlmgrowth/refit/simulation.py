@@ -5,16 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.dense import loadings
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.gaussian.whitening import transform_rows
+from hlmgrowth.engine.glmm import solution as glmm
+from hlmgrowth.engine.glmm.simulation import draw_outcome
 from hlmgrowth.formula.design import Design
 
 
-def simulate(
-    design: Design, solution: Solution, generators: Sequence[np.random.Generator]
-) -> Floats:
+def simulate(design: Design, solution: Solved, generators: Sequence[np.random.Generator]) -> Floats:
     """(b, N): an outcome from each generator."""
+    if isinstance(solution, glmm.Solution):
+        design.require_rows()
+        return np.array([draw_outcome(solution, rng) for rng in generators])
+    assert isinstance(solution, Solution)
     held, fit, model = design.observations, solution.fit, solution.problem.errors
     rows = held.rows
     out = np.sqrt(fit.sigma2) * np.array([rng.standard_normal(len(rows.y)) for rng in generators])

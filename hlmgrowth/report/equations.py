@@ -8,6 +8,18 @@ from hlmgrowth.report.document import Equation, Equations, Symbol, Text, Times
 _INTERCEPT = "Intercept"
 
 
+class LeftSide(NamedTuple):
+    """What level 1 models."""
+
+    text: str
+    offsets: Sequence[str] = ()
+    error: bool = True  # whether it has a normal error
+
+    def equation(self, terms: Sequence[Text]) -> Equation:
+        error: list[Text] = [[Symbol("e")]]
+        return Equation(self.text, [*terms, *self.offsets, *error * self.error] or ["0"])
+
+
 class Predictor(NamedTuple):
     """A level-2 column, and its level-3 columns with the name of the fixed effect of each."""
 
@@ -54,9 +66,9 @@ def _sum(letter: str, prefix: Sequence[int], names: Sequence[str]) -> list[Text]
 
 
 def level_equations(
-    outcome: str, groups: Sequence[str], coefficients: Sequence[Coefficient]
+    outcome: LeftSide, groups: Sequence[str], coefficients: Sequence[Coefficient]
 ) -> list[Equations]:
-    level1 = [Equation(outcome, [*_sum("pi", (), [c.name for c in coefficients]), [Symbol("e")]])]
+    level1 = [outcome.equation(_sum("pi", (), [c.name for c in coefficients]))]
     level2, level3 = [], []
     for k, (_, predictors, varies) in numbered(coefficients):
         names = [predictor.name for predictor in predictors]
@@ -75,7 +87,7 @@ def level_equations(
 
 
 def combined_equation(
-    outcome: str, groups: Sequence[str], coefficients: Sequence[Coefficient]
+    outcome: LeftSide, groups: Sequence[str], coefficients: Sequence[Coefficient]
 ) -> Equations:
     """Every level substituted into level 1."""
     fixed: list[Text] = []
@@ -90,7 +102,7 @@ def combined_equation(
             for level, x in enumerate(varies)
             if x
         )
-    return Equations("Combined", [Equation(outcome, [*fixed, *random, [Symbol("e")]])])
+    return Equations("Combined", [outcome.equation([*fixed, *random])])
 
 
 def _product(symbol: Symbol, *names: str) -> Text:

@@ -1,7 +1,8 @@
-"""Lay out the summary of a fitted linear model."""
+"""Lay out the summary of a fitted model."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +22,17 @@ from hlmgrowth.report.document import (
     estimate,
     pvalue,
 )
-from hlmgrowth.report.equations import Coefficient, level_equations, numbered, pi, random_effect
+from hlmgrowth.report.equations import (
+    Coefficient,
+    LeftSide,
+    level_equations,
+    numbered,
+    pi,
+    random_effect,
+)
 from hlmgrowth.report.summary import Summary
 
-METHOD_NAMES = {"fisher": "Fisher scoring", "em": "EM"}
+METHOD_NAMES = {"fisher": "Fisher scoring", "em": "EM", "newton": "Newton's method"}
 
 
 class BlockValues(NamedTuple):
@@ -43,7 +51,7 @@ class BlockValues(NamedTuple):
 
 
 class ErrorValues(NamedTuple):
-    sigma2: float
+    sigma2: float | None  # None if the family has none
     meaning: str  # of sigma2, if it is not every row's variance
     structure: str
     parameters: pd.DataFrame  # estimate, se
@@ -51,9 +59,22 @@ class ErrorValues(NamedTuple):
     zero: bool
 
 
+class FamilyValues(NamedTuple):
+    name: str  # with its link
+    integration: str  # in a few words
+    method: str  # the same within a sentence
+    ratios: pd.DataFrame | None  # ratio, lower, upper; the name of its columns says of what
+    title: str  # of its own parameters
+    doubt: str | None  # about the quadrature
+    notes: Sequence[str]
+
+
 @dataclass(frozen=True, eq=False)
 class FitValues:
     outcome: str
+    left_side: LeftSide
+    family: FamilyValues | None
+    prefixes: Sequence[str]  # of the names of each linear predictor's coefficients
     groups: Sequence[str]
     coefficients: Sequence[Coefficient]
     sizes: Sequence[pd.Series]  # the rows of each subject, then the subjects of each school
@@ -75,28 +96,51 @@ class FitValues:
     errors: ErrorValues
     shares: pd.Series | None  # of each coefficient's variance, at level 3
 
+    @property
+    def warnings(self) -> list[str]:
+        doubt = self.family and self.family.doubt
+        return [
+            *[f"NOT CONVERGED. {self.shortfall}"] * bool(self.shortfall),
+            *filter(None, [doubt]),
+        ]
 
-def summarize(
-    values: FitValues, title: str | None, outcome: str | None, labels: Mapping[str, str]
-) -> Summary:
-    outcome = values.outcome if outcome is None else str(outcome)
-    blocks: list[Block] = [_facts(values)]
-    if values.shortfall:
-        blocks.append(Notes([f"NOT CONVERGED. {values.shortfall}"]))
-    blocks += level_equations(outcome, values.groups, values.coefficients)
+    @property
+    def tested(self) -> bool:
+        """Whether the variances have chi-square tests."""
+        return not (self.survey or self.family)
+
+
+def summarize(values: FitValues, title: str, labels: Mapping[str, str]) -> Summary:
+    blocks: list[Block] = [_facts(values), *[Notes(values.warnings)] * bool(values.warnings)]
+    blocks += level_equations(values.left_side, values.groups, values.coefficients)
     if len(values.fixed):
         blocks.append(_fixed_effects(values, labels))
-    blocks.append(_variance_components(values))
+    if values.family and (ratios := values.family.ratios) is not None and len(ratios):
+        level = f"{100 * (1 - values.alpha):g}%"
+        rows = [Row(labels[name], list(map(estimate, x))) for name, *x in ratios.itertuples()]
+        blocks.append(
+            Table(
+                f"{ratios.columns.name.capitalize()}s",
+                ["Ratio", f"{level} lower", f"{level} upper"],
+                rows,
+            )
+        )
+    if (variances := _variance_components(values)).rows:
+        blocks.append(variances)
     correlated = [(x, x.correlations) for x in values.blocks if x.correlations is not None]
     blocks += [_correlations(matrix, x.where) for x, matrix in correlated if len(matrix) > 1]
     if len(parameters := values.errors.parameters):
         rows = [
             Row(x.Index, [estimate(x.estimate), estimate(x.se)]) for x in parameters.itertuples()
         ]
-        blocks.append(Table("Level-1 errors", ["Estimate", "SE"], rows))
+        blocks.append(
+            Table(
+                values.family.title if values.family else "Level-1 errors", ["Estimate", "SE"], rows
+            )
+        )
     if notes := [*boundary_notes(values), *_model_notes(values), *_sample_notes(values)]:
         blocks.append(Notes(notes))
-    document = Document(str(title or f"Hierarchical linear model of {outcome}"), blocks)
+    document = Document(title, blocks)
     tables = [
         values.fixed,
         *(x.variances for x in values.blocks),
@@ -126,7 +170,7 @@ def _facts(values: FitValues) -> Facts:
         (
             "Method",
             f"{'REML' if values.reml else 'pseudo-ML' if values.survey else 'ML'}, "
-            f"{METHOD_NAMES[values.method]}",
+            f"{values.family.integration if values.family else METHOD_NAMES[values.method]}",
         ),
         ("Converged", "no" if values.shortfall else "yes" + ", singular" * values.singular),
         *((name, decimals(value, 4)) for name, value in values.criteria.items()),
@@ -156,19 +200,21 @@ def _fixed_effects(values: FitValues, labels: Mapping[str, str]) -> Table:
         [],
     )
     cells = {name: row.cells for name, row in zip(values.fixed.index, table.rows, strict=True)}
-    if values.survey:  # whose df are one number, in the title
+    if "deff" in values.fixed:  # a design's df are one number, in the title
         table = table._replace(header=[*table.header[:2], "Deff", *table.header[3:]])
         deffs = zip(cells.items(), values.fixed["deff"], strict=True)
         cells = {name: [*x[:2], decimals(deff, 2), *x[3:]] for (name, x), deff in deffs}
-    for k, coefficient in numbered(values.coefficients):
-        if coefficient.effects:
-            rows.append(Row([f"For {coefficient.name}, ", pi(k)]))
-        rows += (Row(labels[name], cells[name], indented=True) for name in coefficient.effects)
+    for prefix, (k, coefficient) in product(values.prefixes, numbered(values.coefficients)):
+        if names := [prefix + name for name in coefficient.effects]:
+            rows.append(Row([f"For {prefix}{coefficient.name}, ", pi(k)]))
+        rows += (Row(labels[name], cells[name], indented=True) for name in names)
     return table._replace(rows=rows)
 
 
 def _variance_components(values: FitValues) -> Table:
-    numbers = {coefficient.name: k for k, coefficient in numbered(values.coefficients)}
+    numbers = {
+        prefix + x.name: k for k, x in numbered(values.coefficients) for prefix in values.prefixes
+    }
     several, rows = len(values.blocks) > 1, []
     for block in values.blocks:
         if several and len(block.variances):
@@ -181,7 +227,7 @@ def _variance_components(values: FitValues) -> Table:
         for x in block.variances.itertuples():
             test = (
                 [estimate(x.se)]
-                if values.survey
+                if not values.tested
                 else [decimals(x.chi2, 3), str(x.df), pvalue(x.pvalue)]
             )
             test.append(decimals(x.reliability, 3))
@@ -192,11 +238,12 @@ def _variance_components(values: FitValues) -> Table:
             rows.append(Row(label, [estimate(x.variance), estimate(x.sd), *test], several))
     header: list[Text] = ["Variance", "SD"]
     tests: list[Text] = (
-        ["SE of variance"] if values.survey else [[Symbol("chi", squared=True)], "df", "p"]
+        ["SE of variance"] if not values.tested else [[Symbol("chi", squared=True)], "df", "p"]
     )
     header += [*tests, "Reliability"] if rows else []
-    residual = [estimate(values.errors.sigma2), estimate(values.errors.sigma2**0.5)]
-    return Table("Variance components", header, [*rows, Row(["Residual, ", Symbol("e")], residual)])
+    if (sigma2 := values.errors.sigma2) is not None:
+        rows.append(Row(["Residual, ", Symbol("e")], [estimate(sigma2), estimate(sigma2**0.5)]))
+    return Table("Variance components", header, rows)
 
 
 def _correlations(matrix: pd.DataFrame, where: str) -> Table:
@@ -236,8 +283,8 @@ def boundary_notes(values: FitValues) -> Iterator[str]:
     if names := values.errors.at_boundary:
         yield (
             f"Singular fit: {', '.join(names[:5])}{' and others' * (len(names) > 5)} has run to "
-            "the end of its range. The fixed effects can be used; consider a simpler level-1 "
-            "structure."
+            "the end of its range. The fixed effects can be used; consider "
+            + ("family='poisson'." if values.family else "a simpler level-1 structure.")
         )
     if values.errors.zero:
         yield (
@@ -248,6 +295,7 @@ def boundary_notes(values: FitValues) -> Iterator[str]:
 
 
 def _model_notes(values: FitValues) -> Iterator[str]:
+    yield from values.family.notes if values.family else ()
     if (errors := values.errors).structure:
         yield (
             f"Level-1 errors: {errors.structure}."
@@ -286,7 +334,7 @@ def _sample_notes(values: FitValues) -> Iterator[str]:
     for block in values.blocks:
         if len(block.variances) and (used := block.variances["n_groups"].iloc[0]) < block.n_groups:
             yield (
-                f"{'R' if values.survey else 'Chi-square tests and r'}eliabilities use the {used} "
+                f"{'Chi-square tests and r' if values.tested else 'R'}eliabilities use the {used} "
                 f"of {block.n_groups} groups{block.where} with enough distinct rows for a "
                 "regression of their own. Everything else uses all."
             )

@@ -26,11 +26,12 @@ def _sentences(values: FitValues, software: str) -> Iterator[str]:
         for name, sizes in zip(values.groups, values.sizes, strict=True)
     ]
     yield (
-        f"We fitted a {['two', 'three'][len(counts) - 1]}-level hierarchical linear model of "
+        f"We fitted a {['two', 'three'][len(counts) - 1]}-level hierarchical "
+        f"{'generalized ' * bool(values.family)}linear model of "
         f"{values.outcome} to {values.sizes[0].sum():,} observations of {', within '.join(counts)}."
     )
     if terms := [x.name for x in values.coefficients if x.name != "Intercept"]:
-        yield f"At level 1, {values.outcome} was a linear function of {_and(terms)}."
+        yield f"At level 1, {values.left_side.text} was a linear function of {_and(terms)}."
     second = [p.name for x in values.coefficients for p in x.predictors]
     third = [name for x in values.coefficients for p in x.predictors for name, _ in p.effects]
     for level, names in ((2, second), (3, third)):
@@ -56,13 +57,16 @@ def _sentences(values: FitValues, software: str) -> Iterator[str]:
             )
     structure = values.errors.structure
     yield (
-        f"Level-1 errors had the structure {structure}."
+        f"The outcome's family was {values.family.name}."
+        if values.family
+        else f"Level-1 errors had the structure {structure}."
         if structure
         else "Level-1 errors were independent, with one variance."
     )
     kind = "weighted pseudo-" if values.survey else "restricted " * values.reml
     yield (
-        f"Estimation was by {kind}maximum likelihood ({METHOD_NAMES[values.method]}) in {software}."
+        f"Estimation was by {kind}maximum likelihood "
+        f"({values.family.method if values.family else METHOD_NAMES[values.method]}) in {software}."
     )
     yield f"Inference on the fixed effects used {values.inference}."
     if values.survey:
@@ -83,13 +87,8 @@ def render(
     pictures: Sequence[Picture],
     lacking: Sequence[str],
 ) -> str:
-    warnings = [
-        *([f"NOT CONVERGED. {values.shortfall}"] if values.shortfall else []),
-        *boundary_notes(values),
-    ]
-    blocks = summarize(
-        values, None, None, {name: name for name in values.fixed.index}
-    )._document.blocks
+    warnings = [*values.warnings, *boundary_notes(values)]
+    blocks = summarize(values, title, {name: name for name in values.fixed.index})._document.blocks
     equations = [x for x in blocks if isinstance(x, Equations)]
     tables = [x for x in blocks if not isinstance(x, Equations | Notes)]
     notes = [
@@ -104,7 +103,7 @@ def render(
         *(f'<p class="warning">{escape(x)}</p>' for x in warnings),
     ]
     parts += ["<h2>Method</h2>", f"<p>{escape(' '.join(_sentences(values, software)))}</p>"]
-    combined = combined_equation(values.outcome, values.groups, values.coefficients)
+    combined = combined_equation(values.left_side, values.groups, values.coefficients)
     parts += ["<h2>Model</h2>", html.render(Document("", [*equations, combined]))]
     parts += [
         "<h2>Results</h2>",

@@ -2,17 +2,37 @@
 
 from typing import Any
 
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.newdata import NewRows, fitted_rows, read_new_rows
 from hlmgrowth.formula.table import listing
 from hlmgrowth.inference.base import Inference
 
 
 class Fitted:
     _design: Design
-    _solution: Solution
+    _solution: Solved
     _inference: Inference
+
+    def _linear(self, what: str, instead: str) -> Solution:
+        if not isinstance(self._solution, Solution):
+            raise normal_only(what, instead)
+        return self._solution
+
+    def _refuse_nominal(self, what: str) -> None:
+        if len(self._design.prefixes) > 1:
+            raise SpecificationError(
+                f"{what} needs one linear predictor, and this nominal outcome has several. Fit "
+                f"each "
+                "category against the baseline with family='binomial' and subset=."
+            )
+
+    def _new_rows(self, exog: Any, history: Any, level: int | None) -> NewRows:
+        if exog is None and history is None:
+            return fitted_rows(self._design)
+        return read_new_rows(self._design, history if exog is None else exog, history, level)
 
     def _refuse_survey(self, what: str, instead: str) -> None:
         if self._design.survey is not None:
@@ -28,6 +48,12 @@ class Fitted:
                 f"level={level!r} is not in this model. Choose from {listing([*levels, *others])}."
             )
         return 0 if level is None else levels.index(level)
+
+
+def normal_only(what: str, instead: str) -> SpecificationError:
+    return SpecificationError(
+        f"{what} is for a normal (Gaussian) outcome, as hg.hlm fits. {instead}"
+    )
 
 
 def choice(name: str, value: Any, offered: Any) -> str:

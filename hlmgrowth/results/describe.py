@@ -2,18 +2,88 @@
 
 from math import inf
 
-from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.fitted import Solved
+from hlmgrowth.engine.glmm import solution as glmm
+from hlmgrowth.engine.glmm.amounts import CensoredNormal
 from hlmgrowth.formula.design import Design, join_names
-from hlmgrowth.report.equations import Coefficient, Predictor
+from hlmgrowth.formula.response import Response
+from hlmgrowth.report.equations import Coefficient, LeftSide, Predictor
 from hlmgrowth.report.fit_summary import METHOD_NAMES
 from hlmgrowth.structures.variances import Known, PerGroup
+
+_LEFT_SIDES = {"log": "log(E[{}])", "inverse": "1/E[{}]", "identity": "latent {}"}
+_MATTERS = 0.1  # of a standard error
+
+
+def title(design: Design, outcome: str | None = None) -> str:
+    kind = "linear" if design.response is None else "generalized linear"
+    return f"Hierarchical {kind} model of {design.outcome_name if outcome is None else outcome}"
+
+
+def left_side(design: Design, outcome: str) -> LeftSide:
+    if (response := design.response) is None:
+        return LeftSide(outcome)
+    family, levels = response.family, response.outcome.levels
+    added = [
+        f"log({x.expression.source})" if argument == "exposure" else x.expression.source
+        for argument, x in response.columns.items()
+        if argument != "trials"
+    ]
+    if family.has_thresholds:
+        return LeftSide(f"threshold k - {family.link}(P({outcome} <= k))", added, False)
+    if response.categories:
+        return LeftSide(
+            f"log(P({outcome} = k) / P({outcome} = {response.categories[0]}))", added, False
+        )
+    if family.latent is not None:
+        event = (
+            outcome if "trials" in response.columns else f"{outcome} = {levels[1] if levels else 1}"
+        )
+        return LeftSide(f"{family.link}(P({event}))", added, False)
+    return LeftSide(_LEFT_SIDES[family.link].format(outcome), added, family.link == "identity")
+
+
+def ratio_name(response: Response) -> str | None:
+    """What exp(γ) is."""
+    name, link = response.family.name, response.family.link
+    if link == "log":
+        return "mean ratio" if name == "gamma" else "rate ratio"
+    return (
+        "odds ratio"
+        if link == "logit"
+        else "hazard ratio"
+        if (name, link) == ("binomial", "cloglog")
+        else None
+    )
+
+
+def family_name(response: Response) -> str:
+    if isinstance(family := response.family, CensoredNormal):
+        ends = (("below", family.lower), ("above", family.upper))
+        return "normal, censored " + " and ".join(
+            f"{side} at {x:g}" for side, x in ends if abs(x) < inf
+        )
+    return f"{'negative binomial' if family.name == 'negbin' else family.name}, {family.link} link"
+
+
+def coarse_grid(solution: glmm.Solution) -> str | None:
+    """What more quadrature points would change, if that matters."""
+    check, points = solution.optimum.check, solution.optimum.points
+    if check is None or check.shift < _MATTERS:
+        return None
+    cure = f"Fit with n_quad={check.points} or more" + ", or leave n_quad= out" * (points < 7)
+    return (
+        f"n_quad={points} is too few quadrature points: with {check.points}, the estimates would "
+        f"move by about "
+        f"{check.shift:.2g} standard errors. {cure}."
+    )
 
 
 def level1_coefficients(design: Design) -> list[Coefficient]:
     described = []
     for place, column in enumerate(design.level1.columns):
         predictors: dict[str, list[tuple[str, str]]] = {}
-        for (first, second, third), effect in zip(design.effects, design.fixed_names, strict=True):
+        for (first, second, third), effect in zip(design.effects, design.column_names, strict=True):
             if first is column:
                 predictors.setdefault(second.name, []).append((third.name, effect))
         varies = [place in level for level in design.layout.levels]
@@ -43,6 +113,10 @@ def _variance_names(design: Design, one: str, two: str) -> list[str]:
                 for b in names[i + 1 :]
                 if not design.hierarchy.diagonal[level]
             ]
+    if (response := design.response) is not None:
+        if response.family.name == "censored":
+            return [*found, f"{one}(Residual)"]
+        return found + response.extra_names * (one == "var" or not response.family.has_thresholds)
     structure = design.errors and design.errors.structure
     if not (structure and isinstance(structure.variance, Known | PerGroup)):
         found.append(f"{one}(Residual)")
@@ -57,16 +131,37 @@ def component_names(design: Design) -> list[str]:
     return _variance_names(design, "sd", "corr")
 
 
-def shortfall(fit: Fit) -> str | None:
+_TROUBLES = {
+    "runaway": (
+        "The variance between groups keeps growing, because their own curves can separate their "
+        "outcomes "
+        "perfectly (separation within groups). Name fewer coefficients in random=, or use "
+        "fit_gee()."
+    ),
+    "collapsed": (
+        "The likelihood keeps rising as the level-1 variance goes to zero, because the model can "
+        "pass through the rows exactly. Name fewer coefficients in random=."
+    ),
+    "flat": (
+        "The likelihood is flat in some direction, so the data do not determine every parameter. "
+        "Name fewer coefficients in random=, or check for separation."
+    ),
+}
+
+
+def shortfall(solution: Solved) -> str | None:
     """Why a fit has not converged, and what to try."""
-    if fit.converged:
+    if (fit := solution.fit).converged:
         return None
+    if isinstance(solution, glmm.Solution) and solution.trouble in _TROUBLES:
+        return _TROUBLES[str(solution.trouble)]
     if fit.zero_sigma2:
         return (
             "The likelihood keeps rising as the level-1 variance goes to zero, because each "
             "group's own curve can pass through all its rows. Name fewer coefficients in random=."
         )
-    if fit.alpha.min(initial=0) < -12:
+    linear = fit.method != "newton"
+    if linear and fit.alpha.min(initial=0) < -12:
         return (
             "The likelihood keeps rising as a level-1 variance goes to zero, because the model can "
             "pass through those rows exactly. Use a simpler variance=, or subjects with more rows."
@@ -75,10 +170,11 @@ def shortfall(fit: Fit) -> str | None:
     gap = f", with the log-likelihood still to rise by about {fit.gain:.2g}" * (0 < fit.gain < inf)
     simpler = (
         "use a simpler level-1 structure"
-        if len(fit.alpha)
+        if linear and len(fit.alpha)
         else "name fewer coefficients in random="
     )
     return (
         f"{METHOD_NAMES[fit.method]} stopped after {steps} iteration{'s' * (steps != 1)}{gap}, so "
-        f"these are not the final estimates. Raise maxiter=, try method={other!r}, or {simpler}."
+        f"these are not the final estimates. Raise maxiter=, "
+        f"try {f'method={other!r}' if linear else 'a larger n_quad='}, or {simpler}."
     )

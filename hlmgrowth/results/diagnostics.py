@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.formula.expressions import Expression
 from hlmgrowth.formula.factors import learn_numbers
@@ -49,6 +50,8 @@ class Influence:
 
 
 class Diagnostics(Fitted):
+    _solution: Solution
+
     def _by_row(self, values: Floats) -> pd.Series:
         return pd.Series(values, self._design.observations.index.copy(), copy=True)
 

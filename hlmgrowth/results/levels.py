@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.table import listing
@@ -21,12 +21,6 @@ from hlmgrowth.growth.heterogeneity import (
 )
 from hlmgrowth.inference.nesting import require_same_observations
 from hlmgrowth.results.base import Fitted, choice
-
-_KINDS = {
-    "eb": coefficients.empirical_bayes,
-    "ols": coefficients.least_squares,
-    "fitted": coefficients.fitted_coefficients,
-}
 
 
 class Level(Fitted):
@@ -87,7 +81,8 @@ class Level(Fitted):
     def icc(self) -> float | pd.Series:
         """The correlation of two rows of one group, at level-1 predictors of zero.
 
-        With two levels it is τ₀₀/(τ₀₀ + σ²). Under `tau_by` there is one for each arm.
+        With two levels it is τ₀₀/(τ₀₀ + σ²), where for categories σ² is the latent error's. There
+        is one for each arm under `tau_by`, and for each nominal category against the baseline.
         """
         design, solution, shares = self._design, self._solution, []
         if design.errors is not None and design.errors.column is not None:
@@ -95,13 +90,31 @@ class Level(Fitted):
                 "With variance=Known or Proportional each row has its own icc. Use "
                 "group_reliability."
             )
-        for level in range(len(design.levels)):
-            at = np.array([name == "Intercept" for name in design.random_names(level)], float)
-            shares.append(np.array([at @ solution.fit.tau(k) @ at for k in solution.blocks(level)]))
-        if not any("Intercept" in design.random_names(level) for level in range(len(shares))):
+        if (variance := solution.level1_variance) is None:
+            raise SpecificationError(
+                "icc needs a latent variable, which counts and gamma outcomes do not have. Use "
+                "reliability, or tau."
+            )
+        names, levels = design.prefixed(["Intercept"]), range(len(design.levels))
+        if not any(names[0] in design.random_names(level) for level in levels):
             raise SpecificationError("icc needs a random intercept. Give random= one.")
-        icc = np.asarray(sum(shares[self._level :]) / (sum(shares) + solution.sigma2))
-        return float(icc[0]) if design.arm is None else pd.Series(icc, design.arm.levels)
+        for level in levels:
+            at = np.array(
+                [[own == name for name in names] for own in design.random_names(level)], float
+            )
+            shares.append(
+                np.array(
+                    [
+                        np.diag(solution.fit.tau(k)) @ at.reshape(-1, len(names))
+                        for k in solution.blocks(level)
+                    ]
+                )
+            )
+        icc = np.ravel(sum(shares[self._level :]) / (sum(shares) + variance))
+        axes = [x for x in (design.arm and design.arm.levels, names[1:] and names) if x]
+        if not axes:
+            return float(icc[0])
+        return pd.Series(icc, pd.MultiIndex.from_product(axes) if axes[1:] else axes[0])
 
     @property
     def reliability(self) -> pd.Series:
@@ -118,6 +131,9 @@ class Level(Fitted):
 
         `n_groups` counts the groups with enough distinct rows for an estimate of their own.
         """
+        self._linear(
+            "variance_tests", "Use variance_conf_int(), or hg.compare with a smaller random=."
+        )
         self._refuse_survey("variance_tests", "Use variance_conf_int(), which follows the design.")
         return self._variance_table()
 
@@ -138,9 +154,9 @@ class Level(Fitted):
                 f"baseline is a {type(baseline).__name__}. Give the results of fitting the same "
                 "level-1 model with fewer level-2 predictors."
             )
-        require_same_observations(
-            *((x._design, x._solution.problem.reduction) for x in (self, baseline))
-        )
+        for each in (self, baseline):
+            each._linear("variance_explained", "Compare the two values of tau.")
+        require_same_observations(*((x._design, x._solution) for x in (self, baseline)))
         if (self._design.survey is None) != (baseline._design.survey is None):
             raise SpecificationError("Give the baseline the same design= as this model.")
         if baseline._design.levels != self._design.levels or (
@@ -172,7 +188,7 @@ class Level(Fitted):
                 f"{listing(lacking)} does not vary in the baseline, so it has no variance to "
                 "explain. Give both models the same level-1 formula and random=."
             )
-        ours, other = (x._solution.problem.reduction.scales[self._level] for x in (self, baseline))
+        ours, other = (x._solution.scale(self._level) for x in (self, baseline))
         other, sizes = (
             other[:, [theirs.index(name) for name in names]],
             np.linalg.norm(ours, axis=0),
@@ -191,8 +207,16 @@ class Level(Fitted):
         `"eb"` gives empirical Bayes estimates, `"ols"` the group's own regression (NaN if it has
         too few distinct rows), and `"fitted"` what the fixed effects predict.
         """
-        values = _KINDS[choice("kind", kind, _KINDS)](self._design, self._solution, self._level)
-        return self._by_group(values, self._design.level1.names[: len(values)])
+        design, solution = self._design, self._solution
+        if choice("kind", kind, ("eb", "ols", "fitted")) == "ols":
+            values = coefficients.least_squares(
+                design, self._linear("kind='ols'", "Use kind='eb'."), self._level
+            )
+            return self._by_group(values, design.level1.names[: len(values)])
+        find = coefficients.empirical_bayes if kind == "eb" else coefficients.fitted_coefficients
+        return self._by_group(
+            find(design, solution, self._level), design.prefixed(design.level1.names)
+        )
 
     @property
     def random_effects(self) -> pd.DataFrame:
@@ -213,7 +237,7 @@ class Level(Fitted):
 class LevelResults(Level):
     """What `level` returns."""
 
-    def __init__(self, design: Design, solution: Solution, level: int) -> None:
+    def __init__(self, design: Design, solution: Solved, level: int) -> None:
         self._design, self._solution, self._level = design, solution, level
 
     def __repr__(self) -> str:

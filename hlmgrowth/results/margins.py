@@ -47,7 +47,12 @@ class JohnsonNeyman:
 
 class Margins(Fitted):
     def _contrasts(self, contrasts: list[Floats], alpha: float, index: pd.Index) -> pd.DataFrame:
-        matrix, inference = np.array(contrasts), self._inference
+        """A nominal outcome has each contrast for each category against the baseline."""
+        matrix, inference, response = np.array(contrasts), self._inference, self._design.response
+        if response is not None and response.family.name == "nominal":
+            matrix = np.kron(np.eye(len(response.prefixes)), matrix)
+            blocks = dict.fromkeys(response.categories[1:], pd.Series(0, index))
+            index = pd.concat(blocks, names=[self._design.outcome_name]).index
         table = contrast_table(
             matrix @ self._solution.fit.params,
             inference.se(matrix),
@@ -85,6 +90,7 @@ class Margins(Fitted):
 
         `at` gives other predictors one value each; the rest are averaged as in `simple_slopes`.
         """
+        self._refuse_nominal("johnson_neyman")
         setting, *more = margins.settings(margins.read_at(self._design, at))
         if more or moderator in list(setting):
             raise SpecificationError(
@@ -169,7 +175,7 @@ class Margins(Fitted):
             [each[i] - each[j] for each in means for i, j in pairs], alpha, index
         )
         families = zip(
-            *(x.to_numpy().reshape(len(means), -1) for x in (table.pvalue, table.df)), strict=True
+            *(x.to_numpy().reshape(-1, len(pairs)) for x in (table.pvalue, table.df)), strict=True
         )
         return table.assign(
             pvalue=np.concatenate([wald.adjusted(p, df, len(levels), adjust) for p, df in families])

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.estimators.attenuation import disattenuate
+from hlmgrowth.estimators.gee import fit_gee
 from hlmgrowth.estimators.hausman import with_group_means
 from hlmgrowth.estimators.least_squares import least_squares
 from hlmgrowth.inference.sandwich import read_clusters
@@ -24,6 +26,7 @@ class Disattenuated(Estimates):
 
 class Neighbours(Fitted):
     model: Any
+    _solution: Solution
     _choices: Any
 
     def hausman(self) -> pd.Series:
@@ -66,7 +69,7 @@ class Neighbours(Fitted):
             )
             for name, x in fits.items()
         }
-        gee = self.model._gee("exchangeable", clusters)
+        gee = fit_gee(design, "exchangeable", clusters)
         own = self._solution.fit.params, np.linalg.norm(self._inference.root, axis=1)
         columns |= {
             "GEE": (gee.params, gee.bse),

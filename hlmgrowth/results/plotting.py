@@ -1,6 +1,8 @@
 """The figures. Each returns a matplotlib Figure, and draws into `ax` if that is given."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,24 +10,20 @@ import pandas as pd
 
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.formula.newdata import read_new_rows
+from hlmgrowth.formula.newdata import NewRows, read_new_rows
 from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.units import one_per_unit
-from hlmgrowth.growth import coefficients
-from hlmgrowth.growth.prediction import Forecast
 from hlmgrowth.growth.timeline import Timeline, find_time
 from hlmgrowth.inference import margins, wald
 from hlmgrowth.refit.runner import check_count
 from hlmgrowth.results.base import choice
-from hlmgrowth.results.diagnostics import Diagnostics
 from hlmgrowth.results.levels import Level, LevelResults
 from hlmgrowth.results.margins import Margins
-from hlmgrowth.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_LINES, _MAX_PANELS = 8, 12
+_MAX_PANELS = 12
 
 
 def _sample(total: int, n: int) -> Ints:
@@ -37,48 +35,80 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
 
 
-class Plotting(Level, Margins, Diagnostics):
-    def _frame(self, timeline: Timeline) -> Any:
+class Plotting(Level, Margins, ABC):
+    """Each kind of model supplies the values that are drawn."""
+
+    @abstractmethod
+    def _scores(self, kind: str) -> Floats:
+        """The `"observed"` or `"fitted"` value of each row."""
+
+    @abstractmethod
+    def _residuals(self) -> tuple[pd.Series, pd.Series, tuple[str, str]]:
+        """Fitted values, residuals that should be standard normal, and the names of both."""
+
+    @abstractmethod
+    def _mean_line(self, timeline: Timeline, grid: Floats, setting: dict[str, Any]) -> Floats:
+        """On the scale of `_scores`."""
+
+    @abstractmethod
+    def _mean_curves(
+        self, timeline: Timeline, grid: Floats, setting: dict[str, Any], alpha: float, level: str
+    ) -> dict[str, pd.DataFrame]:
+        """By panel: estimate, lower and upper."""
+
+    @abstractmethod
+    def _subject_curves(self, rows: NewRows, subject: int) -> dict[str, Floats]:
+        """The empirical Bayes one is last."""
+
+    @abstractmethod
+    def _forecast(self, rows: NewRows, alpha: float) -> tuple[Floats, str]:
+        """(rows, 3): the mean and its band; and what that is."""
+
+    @property
+    def _default_level(self) -> str:
+        return "average"
+
+    @property
+    def _default_kind(self) -> str:
+        return "observed"
+
+    def _axis_label(self, level: str | None) -> str:
+        """Of mean curves at a `level`, or of scores."""
+        outcome = self._design.outcome.expression
+        return outcome.program.bare or outcome.source
+
+    def _axis_ticks(self) -> list[str] | None:
+        return None
+
+    def _frame(self, timeline: Timeline, level: str | None = None) -> Any:
         from hlmgrowth.plots.curves import Frame
 
-        outcome = self._design.outcome.expression
-        return Frame(timeline.name, outcome.program.bare or outcome.source, timeline.occasions)
-
-    def _mean_curve(
-        self, timeline: Timeline, setting: dict[str, Any], alpha: float | None, times: Any = None
-    ) -> pd.DataFrame:
-        """Without `alpha`, only the estimate."""
-        grid = timeline.grid(timeline.positions.min(), timeline.positions.max())
-        if times is not None and timeline.occasions is None:
-            grid = np.sort(np.array(times, float))
-        contrasts = margins.curve_contrasts(
-            self._design, timeline.name, timeline.values(grid), setting
+        return Frame(
+            timeline.name,
+            self._axis_label(level),
+            timeline.occasions,
+            None if level else self._axis_ticks(),
         )
-        if alpha is None:
-            return pd.DataFrame({"estimate": contrasts @ self._solution.fit.params}, grid)
-        return self._contrasts(list(contrasts), alpha, pd.Index(grid))
 
     def plot_trajectories(
         self,
         time: str | None = None,
         by: str | None = None,
         *,
-        kind: str = "observed",
+        kind: str | None = None,
         n: int = 60,
         ax: Any = None,
     ) -> "Figure":
         """A random `n` subjects' scores, or with `kind="fitted"` their fitted values, and the mean.
 
-        `by` is a column that describes the subject, such as the arm of a trial.
+        `by` is a column that describes the subject, such as the arm of a trial. Binary and ordinal
+        outcomes show fitted values by default.
         """
         from hlmgrowth.plots import curves
 
         design, timeline = self._design, find_time(self._design, time)
-        y = (
-            self._fitted
-            if choice("kind", kind, ("observed", "fitted")) == "fitted"
-            else design.observations.rows.y
-        )
+        kind = self._default_kind if kind is None else choice("kind", kind, ("observed", "fitted"))
+        y, grid = self._scores(kind), timeline.whole_grid
         codes, levels = np.zeros(len(design.ids), np.intp), [""]
         if by is not None:
             variable = one_per_unit(
@@ -95,7 +125,7 @@ class Plotting(Level, Margins, Diagnostics):
         means = {}
         if timeline.in_model and (by is None or by in margins.predictors(design)):
             means = {
-                str(x): self._mean_curve(timeline, {by: x} if by else {}, None).estimate
+                str(x): pd.Series(self._mean_line(timeline, grid, {by: x} if by else {}), grid)
                 for x in levels
             }
         title = f"{kind.capitalize()} trajectories" + f", {len(chosen)} of {len(codes):,}" * (
@@ -109,40 +139,54 @@ class Plotting(Level, Margins, Diagnostics):
         at: Mapping[str, Any] | None = None,
         *,
         time: str | None = None,
+        level: str | None = None,
         alpha: float = 0.05,
         ax: Any = None,
     ) -> "Figure":
         """The mean trajectory with its confidence band: a line for each value of `by`.
 
         A number with many values is shown at its mean and one SD either side. Another predictor
-        with several values in `at` gets a panel for each, and the rest are averaged.
+        with several values in `at` gets a panel for each, and the rest are averaged. `level` is
+        `"average"`, the default, or `"population"`, as in a generalized model's `predict`.
         """
         from hlmgrowth.plots import curves
 
         design, timeline = self._design, find_time(self._design, time)
         margins.check_predictor(design, timeline.name, "time")
         values = margins.read_at(design, at)
-        times = values.pop(timeline.name, None)
+        level = (
+            self._default_level
+            if level is None
+            else choice("level", level, ("average", "population"))
+        )
+        times, grid = values.pop(timeline.name, []), timeline.whole_grid
+        if times and timeline.occasions is None:
+            grid = np.sort(np.array(times, float))
         varied = [k for k, x in values.items() if len(x) > 1]
         by = varied[0] if by is None and varied else by
         lines: list[Any] = [None]
         if by is not None:
             margins.check_predictor(design, by, "by=")
-            lines = _few(by, values.pop(by, None) or self._typical_values(by))
-        if len(settings := margins.settings(values)) > _MAX_PANELS:
+            lines = _few(by, values.pop(by, []) or self._typical_values(by))
+        settings, response = margins.settings(values), design.response
+        if (
+            count := len(settings) * max(len(response.categories if response else ()), 1)
+        ) > _MAX_PANELS:
             raise SpecificationError(
-                f"at= asks for {len(settings)} panels, and the limit is {_MAX_PANELS}."
+                f"This plot would have {count} panels, and the limit is {_MAX_PANELS}. Give fewer "
+                f"values in at=."
             )
-        tables = {
-            ", ".join(f"{k} = {_shown(x)}" for k, x in setting.items()): {
-                _shown(line): self._mean_curve(
-                    timeline, setting | ({by: line} if by else {}), wald.check_alpha(alpha), times
+        tables: dict[str, dict[str, pd.DataFrame]] = {}
+        for setting, line in product(settings, lines):
+            found = self._mean_curves(
+                timeline, grid, setting | ({by: line} if by else {}), wald.check_alpha(alpha), level
+            )
+            for panel, table in found.items():
+                title = ", ".join(
+                    filter(None, [panel, *(f"{k} = {_shown(x)}" for k, x in setting.items())])
                 )
-                for line in lines
-            }
-            for setting in settings
-        }
-        return curves.mean_growth(self._frame(timeline), tables, by, ax)
+                tables.setdefault(title, {})[_shown(line)] = table
+        return curves.mean_growth(self._frame(timeline, level), tables, by, ax)
 
     def _typical_values(self, name: str) -> list[Any]:
         variable = margins.fitted_values_of(self._design, name)
@@ -176,30 +220,27 @@ class Plotting(Level, Margins, Diagnostics):
         rows, positions = timeline.rows_of(subject), timeline.positions
         first, last = positions[rows[0]], positions[rows[-1]]
         grid = np.union1d(timeline.grid(first, last), positions[rows])
-        columns = read_new_rows(design, timeline.along(subject, grid), None, 0).columns
-        found = {
-            "level-2 prediction": coefficients.fitted_coefficients(design, self._solution, 0),
-            "own regression (OLS)": coefficients.least_squares(design, self._solution, 0),
-            "empirical Bayes": self._solution.coefficients(),
-        }
+
+        def along(grid: Floats) -> NewRows:
+            return read_new_rows(design, timeline.along(subject, grid), None, 0)
+
         lines = {
-            name: pd.Series(x[:, subject] @ columns[: len(x)], grid) for name, x in found.items()
+            name: pd.Series(x, grid)
+            for name, x in self._subject_curves(along(grid), subject).items()
         }
         if until is not None and not (isinstance(until, int | float | np.number) and until > last):
             raise SpecificationError(
                 f"until={until!r} must be a time after the subject's last, {last:g}."
             )
         try:
-            forecast = self._forecast(
-                timeline, subject, timeline.grid(last, until or last + np.ptp(positions) / 4), alpha
-            )
+            ahead = along(grid := timeline.grid(last, until or last + np.ptp(positions) / 4))
         except DataError:  # a spline, say, ends with the data
             if until is not None:
                 raise
-            forecast = self._forecast(
-                timeline, subject, timeline.grid(last, positions.max()), alpha
-            )
-        observed = pd.Series(design.observations.rows.y[rows], positions[rows])
+            ahead = along(grid := timeline.grid(last, positions.max()))
+        table, band = self._forecast(ahead, alpha)
+        forecast = pd.DataFrame(table, grid, ["mean", "lower", "upper"])
+        observed = pd.Series(self._scores("observed")[rows], positions[rows])
         own = design.ids[[subject]]
         title = ", ".join(f"{name} {own.get_level_values(name)[0]}" for name in design.levels)
         return curves.subject(
@@ -207,7 +248,7 @@ class Plotting(Level, Margins, Diagnostics):
             observed,
             lines,
             forecast,
-            f"forecast, {1 - alpha:.0%} interval",
+            band,
             title,
             ax,
         )
@@ -222,14 +263,6 @@ class Plotting(Level, Margins, Diagnostics):
                 f"{ids[:1].tolist()[0]!r}."
             )
         return int(found[0])
-
-    def _forecast(
-        self, timeline: Timeline, subject: int, grid: Floats, alpha: float
-    ) -> pd.DataFrame:
-        rows = read_new_rows(self._design, timeline.along(subject, grid), None, 0)
-        found = Prediction(Forecast(self._design, self._solution, rows, 0), self._inference)
-        table = np.column_stack([found.predicted_mean, found.conf_int(obs=True, alpha=alpha)])
-        return pd.DataFrame(table, grid, ["mean", "lower", "upper"])
 
     def _varying(self, level: str | None) -> LevelResults:
         results = LevelResults(self._design, self._solution, self._level_number(level))
@@ -248,6 +281,7 @@ class Plotting(Level, Margins, Diagnostics):
         """
         from hlmgrowth.plots import effects
 
+        self._linear("plot_shrinkage", "Use plot_random_effects().")
         results = self._varying(level)
         own, shrunk = results.group_coefs("ols"), results.group_coefs()
         offered = [name for name in results._random_names if name in own]
@@ -288,7 +322,7 @@ class Plotting(Level, Margins, Diagnostics):
         for level, groups in enumerate(self._design.levels):
             table = LevelResults(self._design, self._solution, level).standardized_random_effects
             found |= {f"{name}, by {groups}": table[name] for name in table}
-        return effects.diagnostics(self.fittedvalues, self.standardized_resid, found, ax)
+        return effects.diagnostics(*self._residuals(), found, ax)
 
     def plot_johnson_neyman(
         self,
@@ -313,9 +347,11 @@ class Plotting(Level, Margins, Diagnostics):
 
 
 def _few(name: str, values: list[Any]) -> list[Any]:
-    if len(values) > _MAX_LINES:
+    from hlmgrowth.plots.style import MAX_LINES
+
+    if len(values) > MAX_LINES:
         raise SpecificationError(
-            f"{name!r} has {len(values)} values, and at most {_MAX_LINES} lines can be told apart. "
+            f"{name!r} has {len(values)} values, and at most {MAX_LINES} lines can be told apart. "
             "Choose some, or merge them."
         )
     return values

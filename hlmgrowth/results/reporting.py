@@ -23,9 +23,16 @@ class Reporting(Plotting):
     def equations(self) -> Summary:
         """The model level by level and combined. It prints as text, and has `as_latex()`."""
         design = self._design
-        model = design.outcome_name, design.levels, describe.level1_coefficients(design)
+        model = (
+            describe.left_side(design, design.outcome_name),
+            design.levels,
+            describe.level1_coefficients(design),
+        )
         return Summary(
-            Document(f"Model of {model[0]}", [*level_equations(*model), combined_equation(*model)]),
+            Document(
+                f"Model of {design.outcome_name}",
+                [*level_equations(*model), combined_equation(*model)],
+            ),
             [],
         )
 
@@ -72,7 +79,9 @@ class Reporting(Plotting):
                 self.plot_mean_growth(by, time=time, ax=ax)
             ),
         }
-        if len(design.layout.levels[0]):
+        if design.response and design.response.family.name == "nominal":  # it has no trajectories
+            del drawings[next(iter(drawings))]
+        if len(design.layout.levels[0]) and design.response is None:
             drawings["Each group's own estimate, joined to its empirical Bayes estimate."] = (
                 lambda: self.plot_shrinkage(ax=ax)
             )
@@ -92,10 +101,9 @@ class Reporting(Plotting):
                 pictures.append(full_report.Picture(caption, png.getvalue()))
             except (DataError, SpecificationError) as error:
                 lacking[f"Some figures are left out. {error}"] = None
-        title = str(title or f"Hierarchical linear model of {design.outcome_name}")
         return full_report.render(
             fit_values(self, 0.05),
-            title,
+            str(title or describe.title(design)),
             f"hlmgrowth {version('hlmgrowth')}",
             pictures,
             list(lacking),

@@ -69,6 +69,13 @@ class Resampling(Fitted):
         """A new outcome for the rows used, drawn from the fitted model with new random effects."""
         design, generator = self._design, runner.generator(runner.draw_entropy(seed), 0)
         (values,) = simulate(design, self._solution, [generator])
+        if (levels := design.outcome.levels) is not None:
+            known = design.categories.get(design.outcome.expression.program.bare or "")
+            values = pd.Index(levels)[values.astype(np.intp)]
+            if known is not None and known.kind == "category":
+                values = pd.Categorical(values, levels, known.ordered)
+        elif design.response is not None and design.response.family.measure == "probability":
+            values = values.astype(np.int64)
         return pd.Series(values, design.observations.index.copy(), name=design.outcome_name)
 
     @property
@@ -106,7 +113,7 @@ class Resampling(Fitted):
         resampler, units = self._resampler(kind, seed), self._drawn_units
         if statistic is None:
             estimate = pd.Series(self._solution.fit.params, self._design.fixed_names, copy=True)
-            draws = resampler.of_estimates(lambda _, fit: fit.params, n, n_jobs)
+            draws = resampler.of_estimates(lambda fit: fit.params, n, n_jobs)
             return Bootstrap(
                 estimate, pd.DataFrame(list(draws.values()), list(draws), estimate.index), n, kind
             )
@@ -118,7 +125,7 @@ class Resampling(Fitted):
             as_series(statistic(self)),
             self._choices,
             type(self),
-            type(self.model),
+            self.model._without_rows(),
         )
 
         def of_refit(refit: Refit) -> pd.Series:
@@ -130,7 +137,7 @@ class Resampling(Fitted):
                         codes=np.unique(keys, return_inverse=True)[1]
                     )
                 )
-            fitted = model(refit.design, refit.solution.problem, refit.solution.fit.reml)
+            fitted = model._of(refit.design, refit.solution)
             value = as_series(statistic(results(fitted, refit.solution, own)))  # type: ignore[call-arg]
             if not value.index.equals(estimate.index):
                 raise SpecificationError(

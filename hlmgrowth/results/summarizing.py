@@ -7,23 +7,25 @@ import pandas as pd
 
 from hlmgrowth.formula.building import repeated_ids
 from hlmgrowth.inference import components
-from hlmgrowth.report.fit_summary import BlockValues, ErrorValues, FitValues
+from hlmgrowth.report.fit_summary import BlockValues, ErrorValues, FamilyValues, FitValues
 from hlmgrowth.results import describe
 from hlmgrowth.structures.variances import Known, PerGroup, Proportional
 
 _MOST_ERROR_ROWS = 60
 
 
-def fit_values(res: Any, alpha: float) -> FitValues:
+def fit_values(res: Any, alpha: float, outcome: Any = None) -> FitValues:
     design, fit = res._design, res._solution.fit
     schools = design.hierarchy.schools
+    outcome = design.outcome_name if outcome is None else str(outcome)
     return FitValues(
-        outcome=design.outcome_name,
+        outcome=outcome,
+        left_side=describe.left_side(design, outcome),
+        family=design.response and _family(res, alpha),
+        prefixes=design.prefixes,
         groups=design.levels,
         coefficients=describe.level1_coefficients(design),
-        sizes=[
-            pd.Series(x.sizes) for x in (res._solution.problem.reduction, schools) if x is not None
-        ],
+        sizes=[pd.Series(x.sizes) for x in (res._solution, schools) if x is not None],
         dropped_rows=design.dropped.rows,
         dropped_groups=design.dropped.groups,
         missing=design.dropped.by_column,
@@ -31,18 +33,62 @@ def fit_values(res: Any, alpha: float) -> FitValues:
         reml=fit.reml,
         method=fit.method,
         n_iter=res.n_iter,
-        shortfall=describe.shortfall(fit),
+        shortfall=describe.shortfall(res._solution),
         singular=fit.singular,
         criteria=_criteria(res),
         inference=res._inference.label,
         alpha=alpha,
         fixed=res._table(alpha)
-        if design.survey is None
+        if design.survey is None or design.response
         else res._table(alpha).assign(deff=res.deff),
         survey=None if design.survey is None else _survey_note(res),
         blocks=_blocks(res),
         errors=_errors(res),
         shares=res.school_share if schools is not None else None,
+    )
+
+
+def _family(res: Any, alpha: float) -> FamilyValues:
+    design, response, points = res._design, res._design.response, res.n_quad
+    name, varies, ratios = describe.family_name(response), bool(len(design.layout.random)), None
+    if describe.ratio_name(response):
+        ratios = res.ratios(alpha).drop(columns="pvalue")
+        ratios = ratios[
+            [any(x.parts for x in effect) for effect in design.effects] * len(design.prefixes)
+        ]
+    integration, method = "exact", "Newton's method"
+    if varies:
+        integration = "Laplace" if points == 1 else f"{points}-point quadrature"
+        method = (
+            "Laplace's approximation"
+            if points == 1
+            else f"adaptive Gauss-Hermite quadrature with {points} points"
+        )
+    notes = [f"Family: {name}."]
+    if response.family.name == "censored" and design.held is not None:
+        counts = (int(x.sum()) for x in response.family.open_ends(res._outcome))
+        notes.append("Censored rows: {} below and {} above.".format(*counts))
+    elif varies and response.family.name != "censored":
+        notes.append(
+            "Effects are subject-specific: they compare rows that have the same random effects."
+        )
+    if len(design.prefixes) > 1:
+        notes.append("Each category k has its own coefficients in the equations.")
+    if varies and res.converged and res._solution.optimum.check is None and points < 7:
+        notes.append(
+            "The likelihood was not checked against a finer grid. With few rows a group, and "
+            "above all "
+            "with binary ones, Laplace's method or a coarse grid biases T."
+        )
+    title = "Thresholds" if response.family.has_thresholds else "Dispersion"
+    return FamilyValues(
+        name,
+        integration,
+        method,
+        ratios,
+        title,
+        describe.coarse_grid(res._solution),
+        [" ".join(notes)],
     )
 
 
@@ -89,8 +135,8 @@ def _blocks(res: Any) -> list[BlockValues]:
 
 
 def _with_se(res: Any, table: pd.DataFrame, label: str) -> pd.DataFrame:
-    """A survey design has standard errors in place of the chi-square tests."""
-    if res._design.survey is None:
+    """A survey design or a family has standard errors in place of the chi-square tests."""
+    if res._design.survey is None and res._design.response is None:
         return table
     names = [f"var({name}{f' | {label}' * bool(label)})" for name in table.index]
     return table.drop(columns=["chi2", "df", "pvalue"]).assign(se=res.packed_bse[names].to_numpy())
@@ -99,12 +145,23 @@ def _with_se(res: Any, table: pd.DataFrame, label: str) -> pd.DataFrame:
 def _errors(res: Any) -> ErrorValues:
     solution, errors = res._solution, res._design.errors
     table = pd.DataFrame({"estimate": res.error_params, "se": np.nan})
+    if (response := res._design.response) is not None:
+        table["se"] = res.packed_bse.to_numpy()[len(res.packed_bse) - len(table) :]
+        sigma2 = res.sigma2 if (censored := response.family.name == "censored") else None
+        return ErrorValues(
+            sigma2,
+            "",
+            "",
+            table[: 0 if censored else None],
+            list(table.index[solution.fit.flat]),
+            False,
+        )
     if errors is None:
         return ErrorValues(res.sigma2, "", "", table, [], solution.fit.zero_sigma2)
     structure, variance = errors.structure, errors.structure.variance
     shown = structure.n_correlation if isinstance(variance, PerGroup) else len(table)
     if 0 < shown <= _MOST_ERROR_ROWS and len(table) <= 4 * _MOST_ERROR_ROWS:
-        wanted = components.components(solution.problem)[-len(table) :][:shown]
+        wanted = components.components(solution)[-len(table) :][:shown]
         table.iloc[:shown, 1] = components.wald_intervals(res._inference, wanted, 0.05)[0]
     meaning = "at predictors of zero" if len(structure.centre) else ""
     if isinstance(variance, Proportional):

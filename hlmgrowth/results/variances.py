@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.fit import METHODS, fit_problem
-from hlmgrowth.engine.gaussian.packed import pack, packed_root
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
 from hlmgrowth.formula.specification import same_name
 from hlmgrowth.formula.table import listing
 from hlmgrowth.growth.latent import latent_regression
 from hlmgrowth.inference import components, margins
-from hlmgrowth.inference.components import Component, position
+from hlmgrowth.inference.components import Component
 from hlmgrowth.inference.profile import Profile
 from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.results import describe
@@ -27,15 +27,15 @@ from hlmgrowth.results.resampling import Bootstrap, Resampling
 
 class Variances(Resampling):
     @property
-    def sigma2(self) -> float:
-        """The level-1 variance. With `variance=` a formula, its value at predictors of zero."""
-        return self._solution.sigma2
-
-    scale = sigma2
-
-    @property
     def error_params(self) -> pd.Series:
-        """The parameters of `correlation=` and `variance=`."""
+        """The parameters of `correlation=` and `variance=`, or of the family."""
+        if (response := self._design.response) is not None:
+            return pd.Series(
+                response.family.extras(self._solution.fit.alpha),
+                response.extra_names,
+                float,
+                copy=True,
+            )
         if (errors := self._design.errors) is None:
             return pd.Series([], dtype=float)
         return pd.Series(errors.structure.natural(self._solution.fit.alpha), errors.structure.names)
@@ -54,17 +54,12 @@ class Variances(Resampling):
     @property
     def packed_params(self) -> pd.Series:
         """The fixed effects, each T's lower triangle by columns, σ² and the level-1 parameters."""
-        return pd.Series(
-            pack(self._solution.problem, self._solution.fit), describe.packed_names(self._design)
-        )
+        return pd.Series(self._solution.packed, describe.packed_names(self._design))
 
     @property
     def packed_bse(self) -> pd.Series:
         """Their standard errors; NaN for one that is held at a boundary."""
-        solution = self._solution
-        se = np.linalg.norm(
-            packed_root(solution.problem, solution.fit, self._inference.component_root), axis=1
-        )
+        se = np.linalg.norm(self._solution.packed_root(self._inference.component_root), axis=1)
         values = np.append(
             np.linalg.norm(self._inference.root, axis=1), np.where(se > 0, se, np.nan)
         )
@@ -74,21 +69,21 @@ class Variances(Resampling):
     def variance_se(self) -> pd.Series:
         """The standard errors of the rows of `variance_conf_int`; NaN at a boundary."""
         se, _ = components.wald_intervals(
-            self._inference, components.components(self._solution.problem), 0.05
+            self._inference, components.components(self._solution), 0.05
         )
         return pd.Series(se, describe.component_names(self._design))
 
     @cached_property
-    def _by_ml(self) -> Solution:
-        solution = self._solution
-        if solution.problem.errors is not None:
+    def _by_ml(self) -> Solved:
+        solution, fit = self._solution, self._solution.fit
+        if self._design.errors or self._design.response:
             self._design.require_rows()
-        if solution.fit.reml or not solution.fit.converged:
+        if isinstance(solution, Solution) and (fit.reml or not fit.converged):
             fit = fit_problem(
-                solution.problem, reml=False, start=solution.fit.theta, maxiter=METHODS["fisher"]
+                solution.problem, reml=False, start=fit.theta, maxiter=METHODS["fisher"]
             )
             solution = Solution(solution.problem, fit)
-        if shortfall := describe.shortfall(solution.fit):
+        if shortfall := describe.shortfall(solution):
             raise DataError(f"This needs the fit by ML, which did not converge. {shortfall}")
         return solution
 
@@ -112,7 +107,7 @@ class Variances(Resampling):
             if choice("method", method, ("profile", "wald", "bootstrap")) == "profile"
             else self._solution
         )
-        estimate = pd.Series([x.value(position(solution.fit)) for x in wanted], index, dtype=float)
+        estimate = pd.Series([x.value(solution.fit.position) for x in wanted], index, dtype=float)
         if method == "wald":
             bounds = components.wald_intervals(self._inference, wanted, alpha)[1]
         elif method == "profile":
@@ -126,7 +121,7 @@ class Variances(Resampling):
                 )
         else:
             draws = self._resampler("parametric", seed).of_estimates(
-                lambda _, fit: np.array([x.value(position(fit)) for x in wanted]), n, n_jobs
+                lambda fit: np.array([x.value(fit.position) for x in wanted]), n, n_jobs
             )
             bounds = (
                 Bootstrap(estimate, pd.DataFrame(list(draws.values())), n, "")
@@ -154,7 +149,7 @@ class Variances(Resampling):
         """
         index = pd.Index(describe.component_names(self._design))
         return self._intervals(
-            components.components(self._solution.problem), index, method, alpha, n, seed, n_jobs
+            components.components(self._solution), index, method, alpha, n, seed, n_jobs
         )
 
     def status_change_corr(
@@ -174,6 +169,7 @@ class Variances(Resampling):
         `at` holds those values, or is a dict that fixes other predictors too. The intervals are
         those of `variance_conf_int`.
         """
+        self._refuse_nominal("status_change_corr")
         design, number = self._design, self._level_number(level)
         margins.check_predictor(design, time, "time")
         values = margins.read_at(design, at if isinstance(at, Mapping) else {time: at})
@@ -207,6 +203,7 @@ class Variances(Resampling):
         For growth on initial status this is free of the bias that errors of measurement give a
         regression of observed change on an observed baseline.
         """
+        self._linear("latent_regression", "See tau_corr, or status_change_corr().")
         if self._design.arm is not None:
             raise SpecificationError(
                 "latent_regression needs one T. Fit without tau_by=, or each arm with subset=."

@@ -3,11 +3,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Layout, Rows, Weights
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Hierarchy, Layout, Rows, Weights
 from hlmgrowth.formula.design import Design, Observations
 from hlmgrowth.formula.error_design import ErrorDesign
+from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.families import FAMILIES
+from hlmgrowth.formula.response import Response
 from hlmgrowth.formula.sample import Dropped
 from hlmgrowth.formula.weighting import Weighting
 from hlmgrowth.sampling.design import SurveyDesign
@@ -47,17 +50,18 @@ def dump_design(design: Design) -> State:
         "dropped": {"rows": dropped.rows, "groups": dropped.groups, "by_column": dropped.by_column},
         "rows": design.held and _dump_rows(design.held),
         "survey": design.survey and _dump_survey(design.survey),
+        "response": design.response and _dump_response(design.response),
     }
 
 
 def load_design(state: State) -> Design:
     (level1, level2, level3), ids = map(load_coding, state["codings"]), load_index(state["ids"])
-    arms = state["arms"]
+    arms, outcome, response = state["arms"], load_factor(state["outcome"]), state["response"]
     arm = arms and load_factor(arms["factor"])
     schools = None if ids.nlevels == 1 else Grouping(ids.codes[0].astype(int), len(ids.levels[0]))
     return Design(
         formula=state["formula"],
-        outcome=load_factor(state["outcome"]),
+        outcome=outcome,
         level1=level1,
         n_level1=state["n_level1"],
         level2=level2,
@@ -78,6 +82,7 @@ def load_design(state: State) -> Design:
         dropped=Dropped(**state["dropped"]),
         held=state["rows"] and _load_rows(state["rows"], len(ids)),
         survey=state["survey"] and _load_survey(state["survey"]),
+        response=response and _load_response(response, outcome),
     )
 
 
@@ -89,6 +94,7 @@ def _dump_rows(held: Observations) -> State:
         "index": dump_index(held.index),
         "variables": dump_variables(held.variables),
         "errors": held.errors and held.errors._asdict(),
+        "extent": held.extent,
     }
 
 
@@ -98,6 +104,7 @@ def _load_rows(state: State, n_groups: int) -> Observations:
         load_index(state["index"]),
         load_variables(state["variables"]),
         state["errors"] and ErrorRows(**state["errors"]),
+        extent=state["extent"],
     )
 
 
@@ -155,3 +162,13 @@ def _dump_survey(survey: Weighting) -> State:
 def _load_survey(state: State) -> Weighting:
     design, stages = SurveyDesign(**state["design"]), Stages(**state["stages"])
     return Weighting(design, stages, weights=Weights(**state["weights"]), **state["rest"])
+
+
+def _dump_response(response: Response) -> State:
+    columns = {argument: dump_factor(factor) for argument, factor in response.columns.items()}
+    return {"family": response.family.name, "options": asdict(response.family), "columns": columns}
+
+
+def _load_response(state: State, outcome: Factor) -> Response:
+    columns = {argument: load_factor(factor) for argument, factor in state["columns"].items()}
+    return Response(FAMILIES[state["family"]](**state["options"]), outcome, columns)

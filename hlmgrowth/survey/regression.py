@@ -11,8 +11,11 @@ from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.glmm.amounts import Poisson
+from hlmgrowth.engine.glmm.categories import Binomial
 from hlmgrowth.engine.triangles import dependent_columns, invert
 from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.estimators.gee import LINKS
 from hlmgrowth.estimators.least_squares import tall_triangle
 from hlmgrowth.formula.single_level import Regression, SingleLevel
 from hlmgrowth.formula.table import Table, as_table
@@ -27,14 +30,7 @@ from hlmgrowth.sampling.replication import Method, choose_method
 from hlmgrowth.survey.sample import WeightedRows
 from hlmgrowth.survey.statistic import SurveyEstimate
 
-_LINKS = {
-    "binomial": {
-        "logit": families.links.Logit,
-        "probit": families.links.Probit,
-        "cloglog": families.links.CLogLog,
-    },
-    "poisson": {"log": families.links.Log},
-}
+_LINKS = {kind.name: {name: LINKS[name] for name in kind.links} for kind in (Binomial, Poisson)}
 _SEPARATED = 1e-9  # a fitted probability or rate this near its limit, beside the others
 
 

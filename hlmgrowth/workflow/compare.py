@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from hlmgrowth.engine.fitted import Solved
+from hlmgrowth.engine.glmm import solution as glmm
+from hlmgrowth.engine.glmm.fit import fit_problem
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.inference import nesting
-from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.results.common import Results
 
 _ROUNDING = 1e-6  # of a deviance
 
@@ -31,7 +34,29 @@ class Comparison(pd.DataFrame):
         return "".join([self.to_html(), *notes])
 
 
-def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.DataFrame:
+def _measure(res: Results) -> Any:
+    if (response := res._design.response) is None:
+        return "density"
+    return response.family if response.family.name == "censored" else response.family.measure
+
+
+def _integrated_alike(solutions: list[Solved], notes: list[str]) -> list[Solved]:
+    """Laplace's error can be larger than the difference between two models."""
+    integrated = [x for x in solutions if isinstance(x, glmm.Solution) and len(x.optimum.modes)]
+    if len({x.optimum.points == 1 for x in integrated}) < 2:
+        return solutions
+    notes.append("All are refitted by Laplace's method, because some were fitted by it.")
+    again = {
+        id(x): fit_problem(x.likelihood.problem, points=1, start=x.optimum.x) for x in integrated
+    }
+    if not all(x.fit.converged for x in again.values()):
+        raise DataError(
+            "A model did not converge by Laplace's method. Fit all with the same n_quad=."
+        )
+    return [again.get(id(x), x) for x in solutions]
+
+
+def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
     """Test each model against the one before it.
 
     REML is kept if all the models have the same fixed part; otherwise they are refitted by ML.
@@ -40,7 +65,7 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
     """
     if len(results) == 1 and isinstance(results[0], list | tuple):
         results = tuple(results[0])
-    if len(results) < 2 or not all(isinstance(res, HLMResults) for res in results):
+    if len(results) < 2 or not all(isinstance(res, Results) for res in results):
         raise SpecificationError(
             "compare takes two or more fitted results, as in compare(res0, res1)."
         )
@@ -53,10 +78,14 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
             raise DataError(
                 f"Model {label} did not converge, so its likelihood is too low. Fit it again."
             )
-    for fits in pairwise(results):
-        nesting.require_same_observations(
-            *((x._design, x._solution.problem.reduction) for x in fits)
+    if len({_measure(res) for res in results}) > 1:
+        raise SpecificationError(
+            "These likelihoods cannot be compared: some are probabilities and some densities, or "
+            "they are "
+            "censored at different limits. Compare families for the same kind of outcome."
         )
+    for fits in pairwise(results):
+        nesting.require_same_observations(*((x._design, x._solution) for x in fits))
     pairs = [
         (nesting.Rowwise(a._design, b._design), nesting.Rowwise(b._design, a._design))
         for a, b in pairwise(results)
@@ -73,6 +102,7 @@ def compare(*results: HLMResults, names: Sequence[str] | None = None) -> pd.Data
             else "not all were fitted by REML"
         )
         notes = [f"Refitted by ML, because {reason}."]
+    solutions = _integrated_alike(solutions, notes)
     npar, llf = (
         np.array([x.n_parameters for x in solutions]),
         np.array([x.fit.llf for x in solutions]),

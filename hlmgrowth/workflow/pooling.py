@@ -11,14 +11,15 @@ from hlmgrowth.formula.table import listing
 from hlmgrowth.report.document import Document, Notes, Row, Table, decimals, estimate
 from hlmgrowth.report.fit_summary import estimates_table
 from hlmgrowth.report.summary import Summary
+from hlmgrowth.results import describe
+from hlmgrowth.results.common import Results
 from hlmgrowth.results.estimates import Estimates
-from hlmgrowth.results.hlm import HLMResults
 
 
 class Pooled(Estimates):
     """Also has `fmi`, the fraction of missing information, and the means `tau` and `sigma2`."""
 
-    def __init__(self, fits: list[HLMResults]) -> None:
+    def __init__(self, fits: list[Results]) -> None:
         m, self._fits, self._first = len(fits), fits, fits[0]
         params = np.array([res.params for res in fits])
         within = np.hstack([res._inference.root for res in fits]) / np.sqrt(m)
@@ -30,14 +31,15 @@ class Pooled(Estimates):
         observed = complete * (1 + 3 * complete) / (1 + complete) / (1 - share)
         with np.errstate(divide="ignore"):
             df = 1 / (share**2 / (m - 1) + observed)
-        title = (
-            f"Hierarchical linear model of {fits[0].model.endog_names}, pooled over {m} data sets"
-        )
+        title = f"{describe.title(fits[0]._design)}, pooled over {m} data sets"
         super().__init__(title, list(fits[0].params.index), params.mean(axis=0), root, df)
         self.fmi = pd.Series(share + (1 - share) * 2 / (df + 3), self.params.index)
         self.tau = sum(res.tau for res in fits) / m
-        self.sigma2 = float(np.mean([res.sigma2 for res in fits]))
         self.n_imputations, self.singular = m, any(res.singular for res in fits)
+
+    @property
+    def sigma2(self) -> float:
+        return float(np.mean([res.sigma2 for res in self._fits]))
 
     @cached_property
     def _variances(self) -> pd.DataFrame:
@@ -83,10 +85,10 @@ class Pooled(Estimates):
         return Summary(Document(self._title, [*blocks, Notes(notes)]), [fixed, self._variances])
 
 
-def pool(results: Iterable[HLMResults]) -> Pooled:
+def pool(results: Iterable[Results]) -> Pooled:
     """Combine one model's fits to each imputed data set, or to each plausible value."""
     fits = list(results) if isinstance(results, Iterable) else []
-    if len(fits) < 2 or not all(isinstance(res, HLMResults) for res in fits):
+    if len(fits) < 2 or not all(isinstance(res, Results) for res in fits):
         raise SpecificationError(
             "pool takes a list of two or more fitted results, one for each data set."
         )
@@ -106,6 +108,10 @@ def pool(results: Iterable[HLMResults]) -> Pooled:
         ):
             raise SpecificationError(
                 f"Fit {number} has another reml=, ddf= or cov_type= than fit 0. Fit them alike."
+            )
+        if len({x.response and x.response.family for x in (res._design, first._design)}) > 1:
+            raise SpecificationError(
+                f"Fit {number} has another family or link than fit 0. Fit them alike."
             )
         if (res.nobs, res.n_groups) != (first.nobs, first.n_groups):
             raise DataError(

@@ -1,4 +1,4 @@
-"""From a row for each subject to a row for each subject and wave."""
+"""From a row for each subject to a row for each subject and wave, or each period at risk."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,10 @@ import pandas as pd
 
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.table import Table, as_table
-from hlmgrowth.formula.units import read_units
+from hlmgrowth.formula.units import read, read_units
+from hlmgrowth.formula.variables import Variable
+
+MAX_PERIODS = 50_000_000  # rows
 
 
 def to_long(
@@ -61,6 +64,56 @@ def to_long(
         )
         long[name] = stacked.reindex(starts.to_numpy() + rows)
     return pd.DataFrame({name: column.reset_index(drop=True) for name, column in long.items()})
+
+
+def person_period(data: Any, *, duration: str, event: str, period: str = "period") -> pd.DataFrame:
+    """A row for each `period` from 1 to the subject's `duration`, with the other columns repeated.
+
+    `event` is 1 for an event in the last period, and 0 for a subject who left without one. In the
+    result it is 1 only on that last row, so a binomial model of it is one of the hazard.
+    """
+    table = as_table(data)
+    if period in table or duration == event:
+        raise SpecificationError(
+            f"duration=, event= and period= must differ, and the data may not have a column "
+            f"{period!r}. Give another period=."
+        )
+    lengths, ended = (read(table, name) for name in (duration, event))
+    _check_values(
+        table,
+        lengths,
+        np.inf,
+        1,
+        "a whole number of periods, 1 or more; group finer times with np.ceil",
+    )
+    _check_values(table, ended, 1, 0, "1 for an event and 0 for none")
+    if (total := lengths.values.sum(dtype=float)) > MAX_PERIODS:
+        raise DataError(
+            f"The durations add up to {total:.0f} rows, and the limit is {MAX_PERIODS}. Use "
+            f"longer periods."
+        )
+    counts = lengths.values.astype(np.intp)
+    rows = np.repeat(np.arange(len(table)), counts)
+    number = np.arange(1, len(rows) + 1) - (np.cumsum(counts) - counts)[rows]
+    long = pd.DataFrame(
+        {name: table.column(name).take(rows).reset_index(drop=True) for name in table.names}
+    )
+    long[event] = 1 * ((number == counts[rows]) & (ended.values[rows] == 1))
+    long[period] = number
+    return long
+
+
+def _check_values(table: Table, variable: Variable, most: float, least: float, rule: str) -> None:
+    values = variable.values.astype(float)
+    wrong = ~variable.present | (variable.categories is not None) | ~np.isfinite(values)
+    if (wrong := wrong | (values < least) | (values > most) | (values != np.floor(values))).any():
+        row = int(wrong.argmax())
+        shown = repr(variable.item(row)) if variable.present[row] else "missing"
+        raise DataError(
+            f"{variable.name} is {shown} in the row labelled {table.index[[row]].tolist()[0]!r}, "
+            f"and must be {rule}. "
+            f"Correct or drop the {wrong.sum()} such rows."
+        )
 
 
 def _count_waves(measures: Any) -> int:

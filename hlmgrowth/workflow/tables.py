@@ -12,7 +12,8 @@ from hlmgrowth.refit.runner import check_count
 from hlmgrowth.report import files
 from hlmgrowth.report.document import Document, Notes, Row, Table, decimals
 from hlmgrowth.report.summary import Summary
-from hlmgrowth.results.hlm import HLMResults
+from hlmgrowth.results import describe
+from hlmgrowth.results.common import Results
 from hlmgrowth.workflow.pooling import Pooled
 
 _PARTS = {"fixed": "Fixed effects", "variance": "Variance components", "fit": "Fit"}
@@ -60,11 +61,11 @@ def table(
     """
     if isinstance(results, dict):
         results, names = list(results.values()), list(results) if names is None else names
-    results = [results] if isinstance(results, HLMResults | Pooled) else results
+    results = [results] if isinstance(results, Results | Pooled) else results
     if (
         not isinstance(results, list | tuple)
         or not results
-        or not all(isinstance(x, HLMResults | Pooled) for x in results)
+        or not all(isinstance(x, Results | Pooled) for x in results)
     ):
         raise SpecificationError("table takes a list of fitted results, as in table([res0, res1]).")
     labels = (
@@ -118,7 +119,10 @@ def _notes(labels: list[str], results: Sequence[Any], stars: bool) -> list[str]:
         fit = res._first if isinstance(res, Pooled) else res
         method = "pseudo-ML" if fit._design.survey else "REML" if fit.reml else "ML"
         tests = "pooled by Rubin's rules" if isinstance(res, Pooled) else fit._inference.label
-        facts = [f"{fit.model.endog_names} by {method}; {tests}"]
+        family = (
+            f" ({describe.family_name(response)})" if (response := fit._design.response) else ""
+        )
+        facts = [f"{fit.model.endog_names}{family} by {method}; {tests}"]
         facts += ["NOT CONVERGED"] * (not fit.converged) + ["singular fit"] * res.singular
         for fact in facts:
             groups.setdefault(fact, []).append(label)
@@ -126,7 +130,7 @@ def _notes(labels: list[str], results: Sequence[Any], stars: bool) -> list[str]:
         f"{'All models' if len(own) == len(labels) > 1 else ', '.join(own)}: {fact}."
         for fact, own in groups.items()
     )
-    fits = [res for res in results if isinstance(res, HLMResults)]
+    fits = [res for res in results if isinstance(res, Results)]
     if any(res.reml for res in fits) and len({tuple(res.params.index) for res in fits}) > 1:
         notes.append(
             "REML likelihoods, AIC and BIC do not compare models with different fixed effects."

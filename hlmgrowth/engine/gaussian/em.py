@@ -15,7 +15,7 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.likelihood import Likelihood, Moments, Point, standardizer
 from hlmgrowth.engine.gaussian.scoring import damping, on_theta, propose
 from hlmgrowth.engine.gaussian.search import Search, rounding_error
-from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import compose
 
 MAXITER = 5000

@@ -9,7 +9,7 @@ from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point
 from hlmgrowth.engine.gaussian.scoring import propose
 from hlmgrowth.engine.gaussian.search import Search, rounding_error
-from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import compose, smat, svec
 
 MAXITER = 200

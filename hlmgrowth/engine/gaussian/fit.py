@@ -1,19 +1,16 @@
 """Fit a problem, and hand back the estimates."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import block_diag
 
 from hlmgrowth.engine.arrays import EPS, Bools, Floats
+from hlmgrowth.engine.fitted import Fit, InvalidStartError
 from hlmgrowth.engine.gaussian import em, fisher
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.likelihood import Likelihood, standardizer
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.scoring import standard_basis
 from hlmgrowth.engine.gaussian.search import DEFAULT_TOL, Search
-from hlmgrowth.engine.gaussian.space import Space
 from hlmgrowth.engine.symmetric import compose
 
 METHODS = {"fisher": fisher.MAXITER, "em": em.MAXITER}  # with their default maxiter
@@ -34,48 +31,6 @@ class UnidentifiedError(Exception):
         self.involved = involved  # the elements of α that have to change
         self.with_sigma2 = with_sigma2  # provided that σ² changes too
         self.absorbed = absorbed  # because the fixed effects take up that variation
-
-
-class InvalidStartError(Exception):
-    """The likelihood is not finite there."""
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    params: Floats  # (P,)
-    cov_root: Floats  # (P, P): cov(γ̂) = cov_root·cov_root'
-    space: Space
-    factors: list[Floats]  # (size, rank): a root of each cone's matrix
-    alpha: Floats
-    flat: Bools  # the elements of α that are at a boundary
-    sigma2: float  # the engine's, which a level-1 structure may report on another scale
-    llf: float
-    reml: bool
-    method: str
-    converged: bool
-    gain: float  # the rise in log-likelihood still predicted at the last check
-    zero_sigma2: bool
-    history: Floats  # the log-likelihood at the start and after each iteration
-
-    @cached_property
-    def theta(self) -> Floats:
-        return self.space.from_factors(self.factors, self.alpha)
-
-    @cached_property
-    def roots(self) -> list[Floats]:
-        """Of each block's Ψ."""
-        return [self.space.root(self.factors, block) for block in range(len(self.space.blocks))]
-
-    def tau_root(self, block: int = 0) -> Floats:
-        return np.sqrt(self.sigma2) * self.space.root(self.factors, block, in_data=True)
-
-    def tau(self, block: int = 0) -> Floats:
-        return self.tau_root(block) @ self.tau_root(block).T
-
-    @property
-    def singular(self) -> bool:
-        deficient = any(factor.shape[1] < len(factor) for factor in self.factors)
-        return deficient or self.zero_sigma2 or bool(self.flat.any())
 
 
 def fit_problem(

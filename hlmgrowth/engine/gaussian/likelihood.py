@@ -14,7 +14,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
-from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.triangles import cholesky
 
 LARGE = 1000  # subjects for each fixed effect

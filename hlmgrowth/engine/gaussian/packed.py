@@ -10,13 +10,10 @@ import numpy as np
 from scipy import optimize
 from scipy.linalg import block_diag
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, complex_step
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
-from hlmgrowth.engine.gaussian.fit import Fit
 from hlmgrowth.engine.gaussian.likelihood import standardizer
 from hlmgrowth.engine.gaussian.problem import Problem
-from hlmgrowth.engine.gaussian.whitening import complex_step
-from hlmgrowth.engine.symmetric import congruence, pairs
 from hlmgrowth.engine.triangles import invert
 
 
@@ -27,26 +24,6 @@ def tail(problem: Problem, alpha_phi: Floats) -> Floats:
         return sigma2
     estimated = errors.reported_sigma2(alpha, sigma2)[: int(errors.sigma2 is None)]
     return np.concatenate([estimated, errors.natural(alpha)])
-
-
-def pack(problem: Problem, fit: Fit) -> Floats:
-    taus = [
-        np.diag(fit.tau(i)) if block.diagonal else fit.tau(i)[pairs(len(block.scale))]
-        for i, block in enumerate(fit.space.blocks)
-    ]
-    return np.concatenate(
-        [fit.params, *taus, tail(problem, np.append(fit.alpha, np.log(fit.sigma2)))]
-    )
-
-
-def to_cones(problem: Problem) -> Floats:
-    """From the packed T's to σ² times the cones' part of θ."""
-    parts = []
-    for _, scale, diagonal in problem.space.blocks:
-        row, column = pairs(len(scale))
-        full = congruence(scale) * np.where(row == column, 1.0, np.sqrt(2))
-        parts.append(np.diag(np.square(scale).sum(axis=0)) if diagonal else full)
-    return block_diag(*parts)
 
 
 def unpack(problem: Problem, packed: Floats) -> tuple[Floats, float] | None:
@@ -73,7 +50,7 @@ def unpack(problem: Problem, packed: Floats) -> tuple[Floats, float] | None:
         sigma2 = float(end[0] / tail(problem, np.append(alpha, 0.0))[0])
     if not 0 < sigma2 < np.inf:
         return None
-    return np.concatenate([to_cones(problem) @ taus / sigma2, alpha]), sigma2
+    return np.concatenate([problem.space.from_packed @ taus / sigma2, alpha]), sigma2
 
 
 def variance_jacobian(problem: Problem, theta: Floats, sigma2: float) -> Floats:
@@ -84,18 +61,10 @@ def variance_jacobian(problem: Problem, theta: Floats, sigma2: float) -> Floats:
     end = np.zeros((problem.space.n_free + 1, size))
     end[:size] = np.linalg.inv(forward[:, :size])
     jacobian = np.zeros((free.stop + 1, free.start + size))
-    jacobian[: free.start, : free.start] = to_cones(problem) / sigma2
+    jacobian[: free.start, : free.start] = problem.space.from_packed / sigma2
     jacobian[: free.start, free.start :] = -np.outer(theta[: free.start], end[-1])
     jacobian[free.start :, free.start :] = end
     return jacobian
-
-
-def packed_root(problem: Problem, fit: Fit, root: Floats) -> Floats:
-    """A root of the covariance of θ and φ, as one of the packed variance parameters."""
-    first, at = fit.space.free.start, np.append(fit.alpha, np.log(fit.sigma2))
-    cones = fit.sigma2 * (root[:first] + np.outer(fit.theta[:first], root[-1]))
-    end = complex_step(lambda x: tail(problem, x), at).T @ root[first:]
-    return np.vstack([np.linalg.solve(to_cones(problem), cones), end])
 
 
 class PackedLikelihood:

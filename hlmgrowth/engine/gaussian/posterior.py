@@ -8,8 +8,8 @@ from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.absorption import Schools, absorb_schools, inner, mix
 from hlmgrowth.engine.gaussian.reduction import Reduction
-from hlmgrowth.engine.gaussian.rows import Hierarchy
 from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Hierarchy
 
 
 class SchoolPosterior(NamedTuple):

@@ -14,8 +14,6 @@ from hlmgrowth.engine.gaussian.likelihood import Likelihood
 from hlmgrowth.engine.gaussian.nested import Nested
 from hlmgrowth.engine.gaussian.plain import Plain
 from hlmgrowth.engine.gaussian.reduction import Reduction, reduce_rows
-from hlmgrowth.engine.gaussian.rows import Hierarchy, Rows, Weights
-from hlmgrowth.engine.gaussian.space import Block, Space
 from hlmgrowth.engine.gaussian.whitening import (
     ErrorModel,
     ErrorRows,
@@ -23,6 +21,8 @@ from hlmgrowth.engine.gaussian.whitening import (
     row_batches,
     transform_rows,
 )
+from hlmgrowth.engine.rows import Hierarchy, Rows, Weights
+from hlmgrowth.engine.space import Block, Space
 
 # With no degrees of freedom of its own, σ² can go to zero, and the likelihood may rise without end.
 _CEILING = 1e10

@@ -13,7 +13,7 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks
-from hlmgrowth.engine.gaussian.rows import Layout, Rows
+from hlmgrowth.engine.rows import Layout, Rows
 from hlmgrowth.engine.triangles import invert, triangle
 
 # A column is dependent within a group when projection leaves less than this share of its length.

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.fitted import Fit
 from hlmgrowth.engine.gaussian import fisher
-from hlmgrowth.engine.gaussian.fit import Fit, read_fit
+from hlmgrowth.engine.gaussian.fit import read_fit
 from hlmgrowth.engine.gaussian.plain import Plain
 from hlmgrowth.engine.gaussian.reduction import project, remainder_rows, within_effects
-from hlmgrowth.engine.gaussian.rows import Rows
 from hlmgrowth.engine.gaussian.search import DEFAULT_TOL
 from hlmgrowth.engine.gaussian.solution import Solution
+from hlmgrowth.engine.rows import Rows
 
 # A fixed effect is lost when a replicate keeps less than this share of its column's length.
 LOST = 1e-6

@@ -8,7 +8,7 @@ from hlmgrowth.engine.arrays import EPS, Bools, Floats
 from hlmgrowth.engine.cone import best_step
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.likelihood import Likelihood
-from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import compose, congruence
 
 # Keeps the step finite in a direction where the likelihood is flat, as when σ² tends to zero.

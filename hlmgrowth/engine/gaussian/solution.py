@@ -1,4 +1,4 @@
-"""A fit with the data it came from: what every later statistic starts from."""
+"""A linear model's fit with the data it came from."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.gaussian.fit import Fit
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.fitted import Fit, Solved
+from hlmgrowth.engine.gaussian.packed import tail
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.reduction import Reduction
+from hlmgrowth.engine.rows import Hierarchy
 from hlmgrowth.engine.threads import single_blas_thread
-from hlmgrowth.engine.triangles import invert
 
 
 class Information(NamedTuple):
@@ -27,7 +28,7 @@ class Information(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Solved):
     problem: Problem
     fit: Fit
     # A level-1 structure or weights need the rows for these, so they outlast the rows.
@@ -56,15 +57,18 @@ class Solution:
     def posterior(self) -> Posterior:
         return posterior(self.reduction, self.problem.hierarchy, self.fit.roots, self.fit.params)
 
-    def blocks(self, level: int) -> list[int]:
-        return [k for k, block in enumerate(self.fit.space.blocks) if block.level == level]
+    @property
+    def sizes(self) -> Ints:
+        return self.problem.reduction.sizes
 
-    def basis(self, level: int) -> Floats:
-        """A level's random effects in the data's units are this times the working ones."""
-        return invert(self.problem.reduction.scales[level])
+    @property
+    def hierarchy(self) -> Hierarchy:
+        return self.problem.hierarchy
+
+    def tail(self, alpha_phi: Floats) -> Floats:
+        return tail(self.problem, alpha_phi)
 
     def effects(self, level: int) -> tuple[Floats, Floats]:
-        """A level's posterior means, and roots of their variances, in the working basis."""
         mean, root, school = self.posterior
         schools = self.problem.hierarchy.schools
         if school is not None and schools is not None:
@@ -77,17 +81,10 @@ class Solution:
                 root = np.concatenate([root, through], axis=1)
         return mean, np.sqrt(self.fit.sigma2) * root
 
-    def variance_of_effects(self, level: int) -> Floats:
-        """(q, q, groups): that of the posterior means, T less the posterior variance."""
-        root, arms = self.effects(level)[1], self.problem.hierarchy.arms
-        taus = np.stack([self.fit.roots[k] @ self.fit.roots[k].T for k in self.blocks(level)], -1)
-        taus = taus if level or arms is None else taus[..., arms]
-        return self.fit.sigma2 * taus - stacks.product(root, stacks.transpose(root))
-
     def coefficients(self, found: Posterior | None = None) -> Floats:
         """(p, m): each subject's empirical Bayes level-1 coefficients."""
         layout, (mean, _, school) = self.problem.reduction.layout, found or self.posterior
-        coefficients = layout.coefficients(self.fit.params, self.reduction.level2)
+        coefficients = layout.coefficients(self.fit.params, self.problem.reduction.level2)
         coefficients[layout.levels[0]] += self.basis(0) @ mean
         if school is not None and (schools := self.problem.hierarchy.schools) is not None:
             coefficients[layout.levels[1]] += (self.basis(1) @ school.mean)[:, schools.codes]
@@ -98,8 +95,7 @@ class Solution:
         return len(self.fit.params) + self.fit.space.size + (self.problem.sigma2 is None)
 
     @property
-    def sigma2(self) -> float:
-        """As it is reported."""
+    def level1_variance(self) -> float:
         if (errors := self.problem.errors) is None:
             return self.fit.sigma2
         return float(errors.reported_sigma2(self.fit.alpha, np.array(self.fit.sigma2)))

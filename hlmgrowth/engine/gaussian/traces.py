@@ -15,7 +15,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.absorption import Batch, Schools, Subjects, flat, inner, mix
-from hlmgrowth.engine.gaussian.space import Space
+from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import pairs, sandwich, svec, units
 
 

@@ -4,24 +4,17 @@ A whitener serves m subjects, padded to n rows each. Its arrays are (columns, n,
 the derivative in αₐ is the operator Ωₐ = WRₐW'.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, complex_step
 from hlmgrowth.engine.grouping import Grouping
 
-_STEP = 1e-30
 _OWN_VARIANCES = 24  # subjects to a batch, if each brings a parameter
-
-
-def complex_step(function: Callable[[Floats], Floats], at: Floats) -> Floats:
-    """(len(at), ...): the derivatives of an analytic function, exact to rounding."""
-    steps = at + 1j * _STEP * np.eye(len(at))
-    return np.array([function(step).imag / _STEP for step in steps])
 
 
 class ErrorModel(Protocol):

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from hlmgrowth.engine.arrays import Floats
-from hlmgrowth.engine.symmetric import smat, svec, units
+from hlmgrowth.engine.symmetric import congruence, pairs, smat, svec, units
 from hlmgrowth.engine.triangles import invert
 
 
@@ -78,6 +78,16 @@ class Space:
             each = smat(np.eye(cone.span.stop - cone.span.start))
             out[self.spans[cone.block], cone.span] = svec(cone.loading @ each @ cone.loading.T).T
         return block_diag(out, np.eye(self.n_free))
+
+    @cached_property
+    def from_packed(self) -> Floats:
+        """From the packed T's to σ² times the cones' part of θ."""
+        parts = []
+        for _, scale, diagonal in self.blocks:
+            row, column = pairs(len(scale))
+            full = congruence(scale) * np.where(row == column, 1.0, np.sqrt(2))
+            parts.append(np.diag(np.square(scale).sum(axis=0)) if diagonal else full)
+        return block_diag(*parts)
 
     def matrices(self, theta: Floats) -> list[Floats]:
         """Each cone's X."""

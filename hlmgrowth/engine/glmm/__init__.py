@@ -1,0 +1,1 @@
+"""Outcomes that are not normal: families, adaptive quadrature, and its maximization."""

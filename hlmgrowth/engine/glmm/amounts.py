@@ -1,0 +1,239 @@
+"""Families for counts, positive amounts and censored scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from hlmgrowth.engine.arrays import Bools, Floats
+from hlmgrowth.engine.glmm.family import Family, Outcome, Start, Terms
+from hlmgrowth.engine.glmm.links import Normal
+
+_LEAST_ALPHA = 1e-12  # stands for zero, at which the formulas are 0/0
+_NORMAL = Normal()
+
+
+def _exp(x: Floats) -> Floats:
+    """Held finite, so that a far node has a weight of zero and a derivative that it cancels."""
+    return np.exp(np.minimum(x, 200))
+
+
+@dataclass(frozen=True)
+class Positive(Family):
+    """With a log link."""
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def average(self, eta: Floats, root: Floats, extras: Floats) -> Floats:
+        return self.mean(eta + np.square(root).sum(axis=1) / 2, extras)
+
+    def unbound(self, mean: Floats) -> Floats:
+        return np.log(np.maximum(mean, 1e-300))
+
+    def bound(self, value: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(value)
+
+
+@dataclass(frozen=True)
+class Poisson(Positive):
+    name, links = "poisson", ("log",)
+
+    def start(self, outcome: Outcome) -> Start:
+        return Start(np.log(outcome.y + min(0.5, outcome.y.mean()))[None], np.empty(0))
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        # Taken from its peak at μ = y, so that large counts keep their digits.
+        y, mu = outcome.y, _exp(eta)
+        gap = y - mu
+        return Terms([y * (eta - np.log(np.maximum(y, 1))) + gap, gap, *[-mu] * (order - 1)])
+
+    def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats, Floats | float]:
+        y = outcome.y
+        return special.xlogy(y, y) - y - special.gammaln(y + 1), 0.0
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        return 1.0 * rng.poisson(np.minimum(_exp(eta[0]), 1e18))
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        law = stats.poisson(_exp(eta[0]))
+        return law.cdf(outcome.y - 1), law.cdf(outcome.y)
+
+    def open_ends(self, outcome: Outcome) -> tuple[Bools, Bools]:
+        return outcome.y == 0, outcome.y < 0
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """The variance is μ + αμ². With α = ψ², Poisson's is an ordinary point of the search."""
+
+    name, vanishes = "negbin", True
+
+    @property
+    def n_extras(self) -> int:
+        return 1
+
+    def start(self, outcome: Outcome) -> Start:
+        return super().start(outcome)._replace(psi=np.array([0.5]))
+
+    def alpha(self, psi: Floats, shift: Floats) -> Floats:
+        return np.log(psi**2 + _LEAST_ALPHA)
+
+    def extras(self, alpha: Floats) -> Floats:
+        return np.exp(alpha) * (alpha.real > np.log(1.001 * _LEAST_ALPHA))
+
+    def psi(self, extras: Floats, shift: Floats) -> Floats:
+        return np.sqrt(extras)
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        y, mu, a, chain = outcome.y, _exp(eta), psi[0] ** 2 + _LEAST_ALPHA, 2 * psi[0]
+        log, keep = np.log1p(a * mu), 1 / (1 + a * mu)
+        first, ratio = (y - mu) * keep, mu * keep
+        by_eta = [y * eta - (y + 1 / a) * log, first]
+        by_alpha = [(log / a - ratio) / a - y * ratio]
+        if order > 1:
+            second = -(1 + a * y) * ratio * keep
+            by_eta += [second, second * (2 * keep - 1)]
+            by_alpha += [-first * ratio, -y * ratio * keep - 2 * second * ratio]
+        return Terms(by_eta, [chain * x for x in by_alpha])
+
+    def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats, Floats]:
+        """Σ log(1 + αj) over j < y, less log y!. For a small α it takes Stirling's series."""
+        y, r = outcome.y, 1 / (psi[0] ** 2 + _LEAST_ALPHA)
+        if r < 100:
+            value = special.gammaln(y + r) - special.gammaln(r) - y * np.log(r)
+            slope = special.digamma(y + r) - special.digamma(r) - y / r
+        else:
+            log, u, v = np.log1p(y / r), 1 / (y + r), 1 / r
+            value = (y + r - 0.5) * log - y + (u - v) / 12 - (u**3 - v**3) / 360
+            slope = log - y / r + y * u * v / 2 * (1 + (u + v) / 6) + (u**4 - v**4) / 120
+        return value - special.gammaln(y + 1), -2 * psi[0] * r**2 * slope
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        a = max(extras[0], _LEAST_ALPHA)
+        return 1.0 * rng.poisson(np.minimum(rng.gamma(1 / a, a * _exp(eta[0])), 1e18))
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        if extras[0] < 1e-8:
+            return super().tails(outcome, eta, extras)
+        law = stats.nbinom(1 / extras[0], 1 / (1 + extras[0] * _exp(eta[0])))
+        return law.cdf(outcome.y - 1), law.cdf(outcome.y)
+
+
+@dataclass(frozen=True)
+class Gamma(Positive):
+    """ψ is the logarithm of 1/shape. With the inverse link the density is zero unless η > 0."""
+
+    name, links, measure = "gamma", ("log", "inverse"), "density"
+
+    @property
+    def n_extras(self) -> int:
+        return 1
+
+    def start(self, outcome: Outcome) -> Start:
+        y = outcome.y
+        psi = np.log([min(np.log(y).var() / 2, 2.0)])
+        if self.link == "log":
+            return Start(np.log(y)[None], psi, min(float(np.log(y).std()), 1.0))
+        return Start(
+            np.full((1, len(y)), 1 / y.mean()), psi, float(min(y.std() / y.mean(), 0.5) / y.mean())
+        )
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        y, shape = outcome.y, np.exp(-psi[0])
+        if self.link == "log":
+            ratio = _exp(log := np.log(y) - eta)
+            each = [log - (ratio - 1), ratio - 1, *([-ratio, ratio] if order > 1 else [])]
+        else:
+            mu = 1 / np.where(eta > 0, eta, 1 / y)
+            each = [np.where(eta > 0, np.log(y / mu) - (y / mu - 1), -1e200), mu - y]
+            each += [-(mu**2), 2 * mu**3] if order > 1 else []
+        return Terms([shape * x for x in each], [-shape * x for x in each[:-1]])
+
+    def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats, Floats]:
+        shape = np.exp(-psi[0])
+        value = -shape * (psi[0] + 1) - special.gammaln(shape) - np.log(outcome.y)
+        return value, shape * (psi[0] + special.digamma(shape))
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        return (
+            super().mean(eta, extras) if self.link == "log" else 1 / np.where(eta > 0, eta, np.nan)
+        )
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        errors = np.maximum(rng.gamma(1 / extras[0], extras[0], len(trials)), 1e-200)
+        return self.mean(eta, extras)[0] * errors
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        p = special.gammainc(1 / extras[0], outcome.y / self.mean(eta, extras)[0] / extras[0])
+        return p, p
+
+
+@dataclass(frozen=True)
+class CensoredNormal(Family):
+    """A score at or beyond a limit says only that the latent one is there. ψ is log σ²."""
+
+    lower: float
+    upper: float
+    name, links, measure = "censored", ("identity",), "censored density"
+
+    @property
+    def n_extras(self) -> int:
+        return 1
+
+    def level1_variance(self, extras: Floats) -> float:
+        return float(extras[0])
+
+    def start(self, outcome: Outcome) -> Start:
+        return Start(outcome.y[None], np.log([outcome.y.var() / 2]), float(outcome.y.std()))
+
+    def open_ends(self, outcome: Outcome) -> tuple[Bools, Bools]:
+        return outcome.y <= self.lower, outcome.y >= self.upper
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        low, high = self.open_ends(outcome)
+        rate, cut = np.where(high, 1.0, -1.0) * np.exp(-psi[0] / 2), low | high
+        z = (eta - outcome.y) * rate
+        by_z = [-(z**2) / 2, -z, *([np.full_like(z, -1.0), np.zeros_like(z)] if order > 1 else [])]
+        for term, tail in zip(by_z, _NORMAL.log_cdf(z[..., cut], order), strict=True):
+            term[..., cut] = tail
+        return Terms(
+            [x * rate**k for k, x in enumerate(by_z)],
+            [(z * by_z[k + 1] + k * by_z[k]) * (-(rate**k) / 2) for k in range(order)],
+        )
+
+    def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats, Floats]:
+        seen = ~np.logical_or(*self.open_ends(outcome))
+        return -seen.astype(float) * (psi[0] + np.log(2 * np.pi)) / 2, -0.5 * seen
+
+    def _censored_mean(self, eta: Floats, spread: Floats) -> Floats:
+        def beyond(z: Floats) -> Floats:
+            return spread * (z * special.ndtr(z) + np.exp(_NORMAL.log_pdf(z)))
+
+        raised = beyond((self.lower - eta) / spread) if np.isfinite(self.lower) else 0.0
+        lowered = beyond((eta - self.upper) / spread) if np.isfinite(self.upper) else 0.0
+        return eta + raised - lowered
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        return self._censored_mean(eta, np.sqrt(extras))
+
+    def average(self, eta: Floats, root: Floats, extras: Floats) -> Floats:
+        return self._censored_mean(eta, np.sqrt(extras + np.square(root).sum(axis=1)))
+
+    def unbound(self, mean: Floats) -> Floats:
+        return mean
+
+    def bound(self, value: Floats) -> Floats:
+        return np.clip(value, self.lower, self.upper)
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        return self.bound(rng.normal(eta[0], np.sqrt(extras[0])))
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        p, (low, high) = (
+            special.ndtr((outcome.y - eta[0]) / np.sqrt(extras[0])),
+            self.open_ends(outcome),
+        )
+        return np.where(low, 0.0, p), np.where(high, 1.0, p)

@@ -1,0 +1,220 @@
+"""Families for events and categories."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special, stats
+
+from hlmgrowth.engine.arrays import Bools, Floats, chunks
+from hlmgrowth.engine.glmm.family import (
+    EVEN_NODES,
+    EVEN_WEIGHTS,
+    Escape,
+    Family,
+    Outcome,
+    Start,
+    Terms,
+)
+from hlmgrowth.engine.glmm.links import LATENT, Latent
+from hlmgrowth.engine.symmetric import psd_root
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    name, links, bounded = "binomial", tuple(LATENT), True
+
+    @property
+    def latent(self) -> Latent:
+        return LATENT[self.link]
+
+    def start(self, outcome: Outcome) -> Start:
+        y, trials = outcome
+        mean = (y.sum() + 0.5) / (trials.sum() + 1)
+        centre = self.latent.quantile(mean)
+        step = np.clip((y / trials - mean) / np.exp(self.latent.log_pdf(centre)), -30, 30)
+        return Start((centre + step)[None], np.empty(0))
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        return Terms(self.latent.binomial(*outcome, eta, order))
+
+    def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats | float, float]:
+        y, n = outcome
+        return 0.0 if (n == 1).all() else -np.log1p(n) - special.betaln(y + 1, n - y + 1), 0.0
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        return self.latent.cdf(eta)
+
+    def unbound(self, mean: Floats) -> Floats:
+        return self.latent.quantile(np.clip(mean, 1e-300, 1 - 1e-16))
+
+    def bound(self, value: Floats) -> Floats:
+        return self.latent.cdf(value)
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        return 1.0 * rng.binomial(trials.astype(np.int64), self.latent.cdf(eta[0]))
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        law = stats.binom(outcome.trials, self.latent.cdf(eta[0]))
+        return law.cdf(outcome.y - 1), law.cdf(outcome.y)
+
+    def open_ends(self, outcome: Outcome) -> tuple[Bools, Bools]:
+        return outcome.y == 0, outcome.y == outcome.trials
+
+
+@dataclass(frozen=True)
+class Categories(Family):
+    """`mean` has a row for each category."""
+
+    n_categories: int
+    bounded = True
+
+    @property
+    def latent(self) -> Latent:
+        return LATENT[self.link]
+
+    def _shares(self, outcome: Outcome) -> Floats:
+        counts = np.bincount(outcome.y.astype(np.intp), minlength=self.n_categories) + 0.5
+        return counts / counts.sum()
+
+    def unbound(self, mean: Floats) -> Floats:
+        return special.logit(np.clip(mean, 1e-300, 1 - 1e-16))
+
+    def bound(self, value: Floats) -> Floats:
+        return special.expit(value)
+
+    def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
+        below = np.cumsum(self.mean(eta, extras), axis=0)[:-1]
+        return 1.0 * (rng.random(len(trials)) > below).sum(axis=0)
+
+    def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
+        chances, own = (
+            self.mean(eta, extras),
+            (outcome.y.astype(np.intp), np.arange(len(outcome.y))),
+        )
+        upto = np.cumsum(chances, axis=0)[own]
+        return upto - chances[own], upto
+
+
+@dataclass(frozen=True)
+class Ordinal(Categories):
+    """P(y ≤ k) = F(threshold k - η). ψ is the first threshold and the logarithms of the gaps."""
+
+    name, links, has_thresholds = "ordinal", tuple(LATENT), True
+
+    @property
+    def n_extras(self) -> int:
+        return self.n_categories - 1
+
+    def start(self, outcome: Outcome) -> Start:
+        shares = self._shares(outcome)
+        upto = np.cumsum(shares)
+        middles = self.latent.quantile(upto - shares / 2)[outcome.y.astype(np.intp)]
+        return Start(middles[None], self.psi(self.latent.quantile(upto[:-1]), np.zeros(1)))
+
+    def alpha(self, psi: Floats, shift: Floats) -> Floats:
+        return np.cumsum(np.append(psi[0], np.exp(psi[1:]))) + shift
+
+    def extras(self, alpha: Floats) -> Floats:
+        return alpha
+
+    def psi(self, extras: Floats, shift: Floats) -> Floats:
+        return np.append(extras[:1] - shift, np.log(np.diff(extras)))
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        """The slots are the thresholds below and above the row's category."""
+        latent, codes = self.latent, outcome.y.astype(np.intp)
+        cuts = np.concatenate([[-np.inf], self.alpha(psi, np.zeros(1)), [np.inf]])
+        ends = np.clip(
+            np.concatenate([cuts[codes] - eta, cuts[codes + 1] - eta]), -latent.far, latent.far
+        )
+        value = np.maximum(latent.log_between(ends[:1], ends[1:]), -1e300)
+        own = np.exp(np.minimum(latent.log_pdf(ends) - value, 200))
+        own[0] *= -1
+        d1 = own.sum(axis=0, keepdims=True)
+        if order == 1:
+            return Terms([value, -d1], [own])
+        first, second = (own * x for x in latent.pdf_slopes(ends))
+        d2, d3 = first.sum(axis=0, keepdims=True), second.sum(axis=0, keepdims=True)
+        mixed = first - d1 * own
+        return Terms(
+            [value, -d1, d2 - d1**2, d1 * (3 * d2 - 2 * d1**2) - d3],
+            [own, -mixed, second - d2 * own - 2 * d1 * mixed],
+        )
+
+    def from_slots(self, outcome: Outcome, psi: Floats, slots: Floats) -> Floats:
+        number = np.arange(len(psi))[:, None]
+        moved = slots[0] * (outcome.y > number) + slots[1] * (outcome.y >= number)
+        return moved * np.append(1.0, np.exp(psi[1:]))[:, None]
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        far, cuts = self.latent.far, np.concatenate([[-np.inf], extras, [np.inf]])
+        ends = np.clip(cuts.reshape(-1, *[1] * (eta.ndim - 1)) - eta, -far, far)
+        with np.errstate(divide="ignore"):
+            return np.exp(self.latent.log_between(ends[:-1], ends[1:]))
+
+    def escapes(self, outcome: Outcome) -> Iterator[Escape]:
+        for k, unit in enumerate(np.eye(self.n_extras)):
+            yield Escape(outcome.y == k, -np.ones(1), unit)
+            yield Escape(outcome.y == k + 1, np.ones(1), -unit)
+
+
+@dataclass(frozen=True)
+class Nominal(Categories):
+    """Each η is the log odds of a category against the first."""
+
+    name, links = "nominal", ("logit",)
+
+    @property
+    def n_predictors(self) -> int:
+        return self.n_categories - 1
+
+    def _chosen(self, outcome: Outcome, ndim: int) -> Bools:
+        return outcome.y == np.arange(1, self.n_categories).reshape(-1, *[1] * (ndim - 1))
+
+    def start(self, outcome: Outcome) -> Start:
+        shares = self._shares(outcome)[:, None]
+        step = self._chosen(outcome, 2) / shares[1:] - (outcome.y == 0) / shares[0]
+        return Start(np.log(shares[1:] / shares[0]) + np.clip(step, -30, 30), np.empty(0))
+
+    def terms(self, outcome: Outcome, eta: Floats, psi: Floats, order: int) -> Terms:
+        top, chosen = eta.max(axis=0, initial=0), self._chosen(outcome, eta.ndim)
+        p = np.exp(eta - top)
+        total = p.sum(axis=0) + np.exp(-top)
+        p /= total
+        terms = [(chosen * eta).sum(axis=0) - top - np.log(total), chosen - p]
+        if order > 1:
+            rest = np.eye(len(p))[..., None] - p
+            second = -p[:, None] * rest
+            terms += [second, second[:, None] * rest[:, :, None] - p[:, None, None] * second]
+        return Terms(terms)
+
+    def mean(self, eta: Floats, extras: Floats) -> Floats:
+        return special.softmax(np.concatenate([np.zeros_like(eta[:1]), eta]), axis=0)
+
+    def average(self, eta: Floats, root: Floats, extras: Floats) -> Floats:
+        square = psd_root(np.einsum("idn,jdn->nij", root, root), symmetric=True).transpose(1, 2, 0)
+        (nodes, weights), out = _normal_rule(len(eta)), np.zeros((self.n_categories, eta.shape[1]))
+        for rows in chunks(eta.shape[1], 1000):
+            for part in chunks(len(nodes), 1000):
+                at = eta[:, None, rows] + nodes[part] @ square[..., rows]
+                out[:, rows] += weights[part] @ self.mean(at, extras)
+        return out
+
+    def escapes(self, outcome: Outcome) -> Iterator[Escape]:
+        units = np.eye(self.n_categories)[:, 1:]
+        for k, own in enumerate(units):
+            rows = outcome.y == k
+            yield from (Escape(rows, own - other) for other in np.delete(units, k, axis=0))
+
+
+@cache
+def _normal_rule(size: int) -> tuple[Floats, Floats]:
+    """Nodes (n, size) and weights: a grid in one or two dimensions, and Sobol's points in more."""
+    if size > 2:
+        points = stats.qmc.Sobol(size, scramble=False).random_base2(15) + 2.0**-16
+        return special.ndtri(points), np.full(len(points), 1 / len(points))
+    nodes, weights = EVEN_NODES[::size], size * EVEN_WEIGHTS[::size]
+    places = np.indices([len(nodes)] * size).reshape(size, -1).T
+    return nodes[places], weights[places].prod(axis=1)

@@ -1,0 +1,149 @@
+"""The distributions F of a latent error: a link is F's inverse. All are log-concave."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import special
+
+from hlmgrowth.engine.arrays import Floats
+
+
+class Latent(ABC):
+    """`log_cdf` and `log_sf` give the value and its derivatives up to `order`, which is 1 or 3."""
+
+    variance: float
+    far: float  # beyond this F is 0 or 1, and arguments are held here so that all stays finite
+
+    @abstractmethod
+    def cdf(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def quantile(self, p: Floats) -> Floats: ...
+
+    @abstractmethod
+    def log_cdf(self, x: Floats, order: int) -> list[Floats]: ...
+
+    @abstractmethod
+    def log_pdf(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def pdf_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+        """f'/f and f''/f."""
+
+    def log_sf(self, x: Floats, order: int) -> list[Floats]:
+        return [-term if k % 2 else term for k, term in enumerate(self.log_cdf(-x, order))]
+
+    def log_between(self, a: Floats, b: Floats) -> Floats:
+        """log(F(b) - F(a)), from whichever tail is nearer."""
+        low, high = (self.log_cdf(x, 0)[0] for x in (np.minimum(a, -b), np.minimum(b, -a)))
+        return high + np.log(-np.expm1(low - high))
+
+    def binomial(self, y: Floats, trials: Floats, x: Floats, order: int) -> list[Floats]:
+        """y log F + (trials - y) log(1 - F), and its derivatives."""
+        pairs = zip(self.log_cdf(x, order), self.log_sf(x, order), strict=True)
+        return [y * event + (trials - y) * none for event, none in pairs]
+
+
+class Logistic(Latent):
+    variance, far = np.pi**2 / 3, 1e6
+
+    def cdf(self, x: Floats) -> Floats:
+        return special.expit(x)
+
+    def quantile(self, p: Floats) -> Floats:
+        return special.logit(p)
+
+    def log_cdf(self, x: Floats, order: int) -> list[Floats]:
+        return self.binomial(np.ones(1), np.ones(1), x, order)
+
+    def log_pdf(self, x: Floats) -> Floats:
+        return -np.abs(x) - 2 * np.log1p(np.exp(-np.abs(x)))
+
+    def pdf_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+        t = np.tanh(x / 2)
+        return -t, 1.5 * t**2 - 0.5
+
+    def binomial(self, y: Floats, trials: Floats, x: Floats, order: int) -> list[Floats]:
+        small = np.exp(-np.abs(x))
+        terms: list[Floats] = [y * x - trials * np.maximum(x, 0) - trials * np.log1p(small)]
+        if order:
+            larger = 1 / (1 + small)
+            excess = np.copysign(larger - 0.5, x)  # F - 1/2
+            terms.append(y - trials / 2 - trials * excess)
+        if order > 1:
+            second = -trials * small * larger**2
+            terms += [second, -2 * excess * second]
+        return terms
+
+
+class Normal(Latent):
+    variance, far = 1.0, 1e4
+
+    def cdf(self, x: Floats) -> Floats:
+        return special.ndtr(x)
+
+    def quantile(self, p: Floats) -> Floats:
+        return special.ndtri(p)
+
+    def log_cdf(self, x: Floats, order: int) -> list[Floats]:
+        terms = [special.log_ndtr(x)]
+        if order:
+            terms.append(first := np.exp(self.log_pdf(x) - terms[0]))
+        if order > 1:
+            terms[1] = first = np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))
+            second = -first * (x + first)
+            terms += [second, -second * (x + first) - first * (1 + second)]
+        return terms
+
+    def log_pdf(self, x: Floats) -> Floats:
+        return -(x**2 + np.log(2 * np.pi)) / 2
+
+    def pdf_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+        return -x, x**2 - 1
+
+    def binomial(self, y: Floats, trials: Floats, x: Floats, order: int) -> list[Floats]:
+        if (trials != 1).any():
+            return super().binomial(y, trials, x, order)
+        sign = 2 * y - 1
+        return [t * sign if k % 2 else t for k, t in enumerate(self.log_cdf(sign * x, order))]
+
+
+class Gumbel(Latent):
+    """Of a minimum: F = 1 - exp(-eˣ)."""
+
+    variance, far = np.pi**2 / 6, 150.0
+
+    def _exp(self, x: Floats) -> Floats:
+        return np.exp(np.minimum(x, self.far))
+
+    def cdf(self, x: Floats) -> Floats:
+        return -np.expm1(-self._exp(x))
+
+    def quantile(self, p: Floats) -> Floats:
+        return np.log(-np.log1p(-p))
+
+    def log_cdf(self, x: Floats, order: int) -> list[Floats]:
+        m = self._exp(x)
+        first = 1 / special.exprel(m)
+        terms = [np.minimum(x, self.far) + np.log(special.exprel(-m)), first]
+        if order > 1:
+            second = first * (1 - m - first)
+            terms += [second, second * (1 - m - first) - first * (m + second)]
+        return terms
+
+    def log_sf(self, x: Floats, order: int) -> list[Floats]:
+        return [-self._exp(x)] * (order + 1)
+
+    def log_pdf(self, x: Floats) -> Floats:
+        return x - self._exp(x)
+
+    def pdf_slopes(self, x: Floats) -> tuple[Floats, Floats]:
+        m = self._exp(x)
+        return 1 - m, (1 - m) ** 2 - m
+
+    def log_between(self, a: Floats, b: Floats) -> Floats:
+        low = self._exp(a)
+        return np.log(-np.expm1(low - self._exp(b))) - low
+
+
+LATENT: dict[str, Latent] = {"logit": Logistic(), "probit": Normal(), "cloglog": Gumbel()}

@@ -1,0 +1,98 @@
+"""Adaptive Gauss-Hermite quadrature over each subject's effects. One point is Laplace's method."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.glmm.modes import Place
+
+_CELLS = 60_000  # nodes times rows at a time
+
+
+class Integral(NamedTuple):
+    """The log of the integral, and the posterior means that its exact gradient needs."""
+
+    value: Floats  # (top-level groups,)
+    first: Floats  # (K, rows): of the derivative in η
+    crossed: Floats  # (K, D, rows): of that times the effects
+    psi: Floats | float  # (slots, rows): of the derivative in ψ
+    gradient: Floats  # (D, subjects): of the derivative in the effects
+    spread: Floats  # (D, D, subjects): B, where the value moves by -tr(B dH)/2 with the curvature H
+
+
+@lru_cache(maxsize=8)
+def _grid(points: int, dimensions: int) -> tuple[Floats, Floats]:
+    """The nodes with a leading 1, and the log of each weight over the normal kernel there."""
+    nodes, weights = special.roots_hermitenorm(points)
+    logs = np.log(weights / np.sqrt(2 * np.pi)) + nodes**2 / 2
+    places = np.indices([points] * dimensions).reshape(dimensions, -1).T
+    return np.column_stack([np.ones(len(places)), nodes[places]]), logs[places].sum(axis=1)
+
+
+def integrate(mode: Place, points: int) -> Integral:
+    """More than one point needs two levels."""
+    curvature, first, size = mode.curvature, mode.slopes[1], len(mode.effects)
+    root, value = curvature.root, mode.value - curvature.log_det / 2
+    if points == 1 or not size:
+        psi = mode.psi_slopes[0] if mode.psi_slopes else 0.0
+        spread = stacks.product(root, stacks.transpose(root))
+        return Integral(value, first, first[:, None] * mode.by_row, psi, mode.gradient, spread)
+    integrand, block = mode.integrand, mode.integrand.block
+    root_by_row = block.to_rows(root)
+    tilt = stacks.product(integrand.a, root_by_row)
+    moments, slopes, psi = _sums(mode, tilt, points)
+    total = moments[0, 0]
+    moments, slopes, psi = (
+        moments / total,
+        slopes / block.to_rows(total),
+        psi / block.to_rows(total),
+    )
+    first, along = slopes[:, 0], slopes[:, 1:]
+    # E[x (root'g)'], for the standardized nodes x and the integrand's gradient g.
+    turn = block.by_subject(stacks.product(stacks.transpose(along), tilt))
+    at_nodes = np.concatenate([mode.effects[:, None], root], axis=1)
+    turn -= stacks.product(stacks.product(moments[1:], stacks.transpose(at_nodes)), root)
+    below = np.tri(size)[..., None]
+    turn = np.where(below, turn, stacks.transpose(turn)) + np.eye(size)[..., None]
+    return Integral(
+        value + np.log(total),
+        first,
+        first[:, None] * mode.by_row + stacks.product(along, stacks.transpose(root_by_row)),
+        psi,
+        integrand.pull(first) - stacks.apply(at_nodes, moments[0]),
+        stacks.product(stacks.product(root, turn), stacks.transpose(root)),
+    )
+
+
+def _sums(mode: Place, tilt: Floats, points: int) -> tuple[Floats, Floats, Floats]:
+    """Over the nodes, of the integrand times: [1 x][1 x]', η's slope times [1 x], and ψ's slope.
+
+    It is taken relative to its peak, so nothing overflows.
+    """
+    integrand, block, (size, m) = mode.integrand, mode.integrand.block, mode.effects.shape
+    nodes, logs = _grid(points, size)
+    to_eta = np.concatenate([mode.eta[:, None], tilt], axis=1)
+    to_effects = np.concatenate([mode.effects[:, None], mode.curvature.root], axis=1)
+    moments, slopes, psi = np.zeros(((size + 1) ** 2, m)), np.zeros_like(to_eta), np.zeros(1)
+    count = max(_CELLS // mode.eta.size, 4)
+    for start in range(0, len(nodes), count):
+        x = nodes[start : start + count]
+        eta = x @ to_eta
+        terms = integrand.family.terms(block.outcome, eta, integrand.psi, 1)
+        height = block.by_subject(terms.eta[0].reshape(eta.shape[1:]))
+        height += (
+            logs[start : start + count, None]
+            - mode.value
+            - np.square(x @ to_effects).sum(axis=0) / 2
+        )
+        height = np.exp(height)
+        moments += (x[:, :, None] * x[:, None]).reshape(len(x), -1).T @ height
+        height = block.to_rows(height)
+        slopes += x.T @ (terms.eta[1] * height)
+        if terms.psi:
+            psi = psi + np.einsum("scn,cn->sn", terms.psi[0], height)
+    return moments.reshape(size + 1, size + 1, m), slopes, psi

@@ -1,0 +1,78 @@
+"""Find a direction in which the fixed effects can run off while the likelihood never falls.
+
+That is a linear program with a constraint for each row. It is solved with a few of them, and then
+again with those that the answer breaks, until it breaks none or the only answer is zero.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import optimize
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.glmm.problem import Problem
+
+_SLACK = 1e-7
+_AT_A_TIME = 100
+
+
+class Separation:
+    def __init__(self, problem: Problem) -> None:
+        c, self._problem = problem.coordinates, problem
+        self._size = c.n_fixed + c.family.n_extras * c.family.has_thresholds
+        self._sets: list[tuple[Floats, Ints, Floats, Floats]] = []
+        for block in problem.blocks:
+            used = block.row_weights(problem.top_weights[block.tops]) > 0
+            for rows, predictors, thresholds in c.family.escapes(block.outcome):
+                cuts = np.empty(0) if thresholds is None else thresholds
+                self._sets.append((block.x, np.flatnonzero(rows & used), predictors, cuts))
+        self._total = np.zeros(self._size)
+        for x, places, predictors, cuts in self._sets:
+            chosen = np.bincount(places, minlength=x.shape[1])
+            self._total += np.append(np.outer(predictors, x @ chosen), len(places) * cuts)
+        share = -(-_AT_A_TIME // len(self._sets))
+        spread = (rows[:: max(len(rows) // share, 1)] for _, rows, _, _ in self._sets)
+        self._known = np.vstack(list(self._constraints(spread)))
+
+    def _constraints(self, chosen: Iterator[Ints]) -> Iterator[Floats]:
+        for (x, _, predictors, cuts), rows in zip(self._sets, chosen, strict=True):
+            yield np.hstack([np.kron(predictors, x[:, rows].T), np.tile(cuts, (len(rows), 1))])
+
+    def _broken(self, direction: Floats) -> Iterator[Ints]:
+        c = self._problem.coordinates
+        for x, rows, predictors, cuts in self._sets:
+            margins = (predictors @ c.fixed(direction) @ x)[rows] + cuts @ direction[c.n_fixed :]
+            worst = np.argsort(margins)[: -(-(_AT_A_TIME + 2 * self._size) // len(self._sets))]
+            yield rows[worst[margins[worst] < -10 * _SLACK]]
+
+    def exists(self, held: Sequence[int] = ()) -> bool:
+        """With the `held` fixed effects staying as they are."""
+        c, scale = self._problem.coordinates, np.abs(self._total).max(initial=0)
+        if not scale:
+            return False
+        fixed = np.kron(np.eye(c.family.n_predictors), c.transform)[list(held)]
+        fixed = np.pad(np.linalg.qr(fixed.T)[0].T, [(0, 0), (0, self._size - c.n_fixed)])
+        while True:
+            found = optimize.linprog(
+                -self._total / scale * 1e3,
+                -self._known,
+                np.zeros(len(self._known)),
+                fixed,
+                np.zeros(len(fixed)),
+                bounds=(-1, 1),
+            )
+            if not found.success or np.abs(found.x).max() < 0.5:
+                return False
+            if not len(broken := np.vstack(list(self._constraints(self._broken(found.x))))):
+                return True
+            self._known = np.vstack([self._known, broken])
+
+    def culprits(self, terms: Sequence[Sequence[int]]) -> list[int]:
+        """The places of a least set of terms that separates. Later terms are let off first."""
+        held, needed = list[int](), list[int]()
+        for place, effects in reversed(list(enumerate(terms))):
+            if self.exists([*held, *effects]):
+                held += effects
+            else:
+                needed.insert(0, place)
+        return needed

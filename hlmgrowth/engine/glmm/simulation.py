@@ -1,0 +1,31 @@
+"""Draw new outcomes from a fitted model, with new random effects."""
+
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.glmm.solution import Solution
+
+_TRIES = 1000
+
+
+def draw_outcome(solution: Solution, rng: np.random.Generator) -> Floats:
+    """A group whose effects put η outside its range, where the density is zero, is drawn again."""
+    likelihood, (own, *above) = solution.likelihood, solution.coordinates.dimensions
+    y = np.empty(solution.nobs)
+    for block in likelihood.problem.blocks:
+        integrand, drawn = (
+            likelihood.integrand(block, solution.optimum.x),
+            np.full(len(block.offset), np.nan),
+        )
+        for _ in range(_TRIES):
+            lacking = block.by_top(block.by_subject(1.0 * np.isnan(drawn))) > 0
+            if not lacking.any():
+                break
+            shared = block.to_subjects(rng.standard_normal((sum(above), len(lacking))))
+            effects = np.vstack([rng.standard_normal((own, len(block.sizes))), shared])
+            eta = integrand.base + stacks.apply(integrand.a, block.to_rows(effects))
+            new = integrand.family.draw(block.outcome.trials, eta, solution.extras, rng)
+            drawn = np.where(block.to_rows(block.to_subjects(lacking)), new, drawn)
+        y[block.rows] = drawn
+    return y

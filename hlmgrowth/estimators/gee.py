@@ -1,0 +1,86 @@
+"""statsmodels' generalized estimating equations, on a model's own columns and names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.genmod import cov_struct, families
+from statsmodels.genmod.generalized_estimating_equations import GEE, NominalGEE, OrdinalGEE
+
+from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.response import Response
+from hlmgrowth.inference.sandwich import Clusters
+
+WORKING = {"exchangeable": cov_struct.Exchangeable, "independence": cov_struct.Independence}
+LINKS = {
+    "logit": families.links.Logit,
+    "probit": families.links.Probit,
+    "cloglog": families.links.CLogLog,
+    "log": families.links.Log,
+    "inverse": families.links.InversePower,
+}
+_FAMILIES = {"binomial": families.Binomial, "poisson": families.Poisson, "gamma": families.Gamma}
+MAX_TRIALS = 5_000_000
+
+
+def fit_gee(design: Design, working: str, clusters: Clusters, alpha: float | None = None) -> Any:
+    """`alpha` is that of a negative binomial's margin."""
+    held, response = design.observations, design.response
+    endog = pd.Series(held.rows.y, held.index, name=design.outcome_name, copy=True)
+    exog = pd.DataFrame(design.fixed_columns().T, held.index, design.column_names)
+    groups = clusters.codes[held.rows.grouping.codes]
+    if response is None or held.extent is None:
+        return GEE(endog, exog, groups, cov_struct=WORKING[working]()).fit()
+    family, (trials, offset) = response.family, held.extent
+    if response.categories:
+        return _of_categories(design, response, (endog, exog, groups), working)
+    if "trials" in response.columns:  # its working correlations are of single trials
+        if trials.sum() > MAX_TRIALS:
+            raise DataError(
+                f"fit_gee takes each trial as a row, and the limit is {MAX_TRIALS}. Use fit()."
+            )
+        rows = np.repeat(np.arange(len(trials)), trials.astype(np.intp))
+        number = np.arange(len(rows)) - (np.cumsum(trials) - trials)[rows]
+        endog, exog, groups, offset = (
+            1.0 * (endog.iloc[rows] > number),
+            exog.iloc[rows],
+            groups[rows],
+            offset[rows],
+        )
+    link = LINKS[family.link]()
+    own = (
+        _FAMILIES[family.name](link)
+        if alpha is None
+        else families.NegativeBinomial(link, max(alpha, 1e-8))
+    )
+    return GEE(endog, exog, groups, family=own, cov_struct=WORKING[working](), offset=offset).fit()
+
+
+def _of_categories(design: Design, response: Response, data: tuple[Any, ...], working: str) -> Any:
+    (endog, exog, groups), family = data, response.family
+    if response.columns:
+        raise SpecificationError("statsmodels' ordinal GEE takes no offset=. Leave it out.")
+    if working == "exchangeable":
+        structure = cov_struct.GlobalOddsRatio(family.name)
+    else:
+        structure = (
+            cov_struct.OrdinalIndependence()
+            if family.has_thresholds
+            else cov_struct.NominalIndependence()
+        )
+    if family.has_thresholds:  # it models P(y > k), so its intercepts are minus our thresholds
+        link = families.links.LogLog if family.link == "cloglog" else LINKS[family.link]
+        model = OrdinalGEE(
+            endog, exog, groups, family=families.Binomial(link()), cov_struct=structure
+        )
+        names = [
+            f"I({design.outcome_name} > {x})" for x in response.categories[:-1]
+        ] + design.fixed_names
+    else:  # its baseline is the last category
+        model = NominalGEE(
+            (endog - 1) % len(response.categories), exog, groups, cov_struct=structure
+        )
+        names = design.fixed_names
+    model.data.xnames = list(names)
+    return model.fit()

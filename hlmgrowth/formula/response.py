@@ -1,0 +1,180 @@
+"""An outcome that is not normal: its coding and range, and its trials, offset and exposure."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hlmgrowth.engine.arrays import Bools, Floats
+from hlmgrowth.engine.glmm.amounts import CensoredNormal, Gamma, Poisson
+from hlmgrowth.engine.glmm.categories import Binomial, Categories, Nominal, Ordinal
+from hlmgrowth.engine.glmm.family import Family
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.coding import inputs_of
+from hlmgrowth.formula.expressions import Expression, Frame
+from hlmgrowth.formula.factors import Factor, as_variable, learn_factor, learn_numbers
+from hlmgrowth.formula.families import Distribution
+from hlmgrowth.formula.functions import Categorical
+from hlmgrowth.formula.limits import MAX_CATEGORIES
+from hlmgrowth.formula.table import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    family: Family
+    outcome: Factor
+    columns: dict[str, Factor]  # those of trials, offset and exposure that are given
+
+    @property
+    def categories(self) -> list[Any]:
+        """Empty unless each has a probability of its own."""
+        return self.outcome.levels or [] if isinstance(self.family, Categories) else []
+
+    @property
+    def prefixes(self) -> list[str]:
+        """Of the names of each linear predictor's coefficients."""
+        return [f"{x}:" for x in self.categories[1:]] if isinstance(self.family, Nominal) else [""]
+
+    @property
+    def extra_names(self) -> list[str]:
+        if self.family.has_thresholds:
+            return [f"{a}|{b}" for a, b in pairwise(self.categories)]
+        return {"negbin": ["alpha"], "gamma": ["scale"], "censored": ["var(Residual)"]}.get(
+            self.family.name, []
+        )
+
+    @property
+    def inputs(self) -> list[str]:
+        return inputs_of(factor.expression for factor in self.columns.values())
+
+    @property
+    def offset_inputs(self) -> list[str]:
+        return inputs_of(
+            x.expression for argument, x in self.columns.items() if argument != "trials"
+        )
+
+    def _column(self, argument: str, frame: Frame, n_rows: int, default: float) -> Floats:
+        factor = self.columns.get(argument)
+        return np.full(n_rows, default) if factor is None or not n_rows else factor.apply(frame)[0]
+
+    def _refuse(self, argument: str, values: Floats, wrong: Bools, rule: str) -> None:
+        if wrong.any():
+            factor = self.columns.get(argument, self.outcome)
+            raise DataError(
+                f"{factor.expression.source} is {values[wrong][0]:g} in one of {wrong.sum()} rows "
+                f"that are "
+                f"out of range: {rule}. Correct such values, or set them to NaN to drop their rows."
+            )
+
+    def offset(self, frame: Frame, n_rows: int) -> Floats:
+        exposure = self._column("exposure", frame, n_rows, 1.0)
+        self._refuse("exposure", exposure, exposure <= 0, "an exposure is positive")
+        return self._column("offset", frame, n_rows, 0.0) + np.log(exposure)
+
+    def observe(self, values: Floats, frame: Frame) -> tuple[Floats, Floats]:
+        """From the outcome factor's values: y, and the trials and the offset (2, rows)."""
+        family, y = self.family, np.ravel(values).astype(float)
+        trials = self._column("trials", frame, len(y), 1.0)
+        self._refuse(
+            "trials",
+            trials,
+            (trials < 1) | (trials % 1 != 0),
+            "trials are whole numbers, 1 or more",
+        )
+        uncountable = (y < 0) | (y % 1 != 0)
+        if isinstance(family, Binomial):
+            rule = (
+                "a binomial outcome counts successes, from 0 to its trials"
+                if "trials" in self.columns
+                else (
+                    "a binomial outcome is 0 or 1, unless trials= names the column that it is a "
+                    "count out of"
+                )
+            )
+            self._refuse("", y, uncountable | (y > trials), rule)
+        elif isinstance(family, Poisson):
+            rule = "a count is a whole number, 0 or more; for a rate, give the count and exposure="
+            self._refuse("", y, uncountable, rule)
+        elif isinstance(family, Gamma):
+            self._refuse(
+                "",
+                y,
+                y <= 0,
+                "a gamma outcome is positive; for a floor at zero use hg.Censored(lower=0)",
+            )
+        elif isinstance(family, CensoredNormal):
+            y = family.bound(y)
+        return y, np.array([trials, self.offset(frame, len(y))])
+
+
+def learn_response(
+    distribution: Distribution, expression: Expression, frame: Frame
+) -> tuple[Response, Floats]:
+    """With the values of the outcome's factor."""
+    kind, link, limits, names = distribution
+    columns = {
+        argument: learn_numbers(Expression(name, (name,), {}), frame, f"{argument}=")[0]
+        for argument, name in names.items()
+    }
+    if issubclass(kind, Binomial | Categories) and (
+        found := _learn_categories(kind, expression, frame)
+    ):
+        outcome, values = found
+        if "trials" in columns:
+            raise DataError(
+                f"With trials=, {expression.source} must count the successes. Give it as numbers."
+            )
+    else:
+        outcome, values = learn_numbers(expression, frame, "The outcome")
+    make: Any = kind
+    return Response(
+        make(link, *([outcome.width] if issubclass(kind, Categories) else limits)), outcome, columns
+    ), values
+
+
+def _learn_categories(
+    kind: type[Family], expression: Expression, frame: Frame
+) -> tuple[Factor, Floats] | None:
+    """None for a binomial outcome that is numbers."""
+    value, name = expression.evaluate(frame, learn=True), expression.source
+    box = value if isinstance(value, Categorical) else None
+    variable = as_variable(value if box is None else box.data, expression, frame)
+    listed = box is not None and box.levels is not None
+    if kind is Binomial and variable.categories is None and box is None:
+        return None
+    unordered = variable.categories is not None and not variable.ordered and not listed
+    if unordered and (kind is Ordinal or (kind is Binomial and variable.kind != "category")):
+        order = "from lowest to highest" if kind is Ordinal else "with the event second"
+        raise DataError(
+            f"The order of {name}'s categories, {listing(variable.encode()[1], 6)}, is not known. "
+            f"Code it as numbers, "
+            f"or list them {order}: pd.Categorical(data[{name!r}], [...], ordered=True)."
+        )
+    if len(used := variable.encode()[1].tolist()) < 2:
+        raise DataError(f"The outcome {name} is {used[0]!r} in every row used. Check the data.")
+    outcome, codes, _ = learn_factor(expression, frame, categorical=True)
+    declared = (
+        box.levels
+        if box is not None and listed
+        else variable.categories
+        if variable.kind == "category"
+        else used
+    )
+    if empty := [x for x in list(declared) if x not in used]:  # type: ignore[arg-type]
+        raise DataError(
+            f"No row used has the category {empty[0]!r} of {name}, so its probability cannot be "
+            f"estimated. "
+            "Merge it with a neighbour, or remove it with .cat.remove_unused_categories()."
+        )
+    if kind is Binomial and outcome.width > 2:
+        raise DataError(
+            f"{name} has the categories {listing(used, 6)}, and a binomial outcome has two. "
+            "Merge them, or use family='ordinal' or 'nominal'."
+        )
+    if outcome.width > MAX_CATEGORIES[kind.name]:
+        raise DataError(
+            f"{name} has {outcome.width} categories, and the limit for family={kind.name!r} is "
+            f"{MAX_CATEGORIES[kind.name]}. Merge some, or model it as a quantity with hg.hlm."
+        )
+    return outcome, 1.0 * codes

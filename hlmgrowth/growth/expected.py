@@ -1,0 +1,164 @@
+"""A generalized model's linear predictor and mean at some rows, with their uncertainty.
+
+The variance is that through the parameters, which move the modes too, plus the posterior variance
+of the effects (Booth & Hobert 1998). Both are by the delta method.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hlmgrowth.engine import stacks
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.glmm.likelihood import Likelihood
+from hlmgrowth.engine.glmm.problem import Data, Problem, random_columns
+from hlmgrowth.engine.glmm.solution import Solution
+from hlmgrowth.engine.rows import Hierarchy
+from hlmgrowth.errors import DataError
+from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.newdata import UNSEEN, History, NewRows
+
+# The innermost level whose effects are predicted; or none, or the mean over all of them.
+Target = int | Literal["population", "average"]
+_STEP = 1e-5  # of a standard error
+
+
+class Where(NamedTuple):
+    fixed: Floats  # (P, rows): the combined model's columns
+    columns: Floats  # (p, rows)
+    offset: Floats | float
+    arms: Ints
+    subjects: Ints  # as in NewRows
+    schools: Ints
+    history: History | None = None
+
+    @classmethod
+    def of(cls, design: Design, rows: NewRows) -> "Where":
+        fixed = design.layout.combine(rows.columns, rows.level2_values)
+        return cls(
+            fixed,
+            rows.columns,
+            rows.offset,
+            rows.spread.arms,
+            rows.subjects,
+            rows.schools,
+            rows.history,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """Values are (1, rows), or have a row for each linear predictor or each category."""
+
+    design: Design
+    solution: Solution
+    where: Where
+    target: Target
+    linear: bool = False
+
+    @cached_property
+    def _z(self) -> Floats:
+        c, (_, columns, _, arms, *_) = self.solution.coordinates, self.where
+        return random_columns(c, self.design.layout, columns, arms)
+
+    @cached_property
+    def _newcomers(self) -> Solution | None:
+        """The subjects of the history, at the fitted parameters."""
+        if (history := self.where.history) is None or self.target != 0:
+            return None
+        assert history.extent is not None
+        solution, own = self.solution, self.design.hierarchy
+        hierarchy = Hierarchy(own.diagonal, None if own.arms is None else history.arms, own.n_arms)
+        data = Data(
+            history.rows,
+            history.extent[0],
+            history.extent[1],
+            self.design.layout,
+            history.level2_values,
+            hierarchy,
+        )
+        problem = Problem(solution.coordinates, data)
+        if not np.isfinite((point := Likelihood(problem, 1).evaluate(solution.optimum.x)).llf):
+            raise DataError(
+                "The rows of history are impossible under the fitted model. Check their values."
+            )
+        optimum = solution.optimum._replace(modes=point.modes)
+        return Solution(
+            solution.coordinates, optimum, history.rows.grouping.sizes, hierarchy, problem
+        )
+
+    @property
+    def _sources(self) -> list[Solution]:
+        return [self.solution, *filter(None, [self._newcomers])]
+
+    @cached_property
+    def _donors(self) -> tuple[Ints, Floats]:
+        """For each row a subject whose effects it takes, and which of those (D, rows) it takes."""
+        where, (own, *above) = self.where, self.solution.coordinates.dimensions
+        nobody = np.full_like(where.subjects, UNSEEN)
+        subjects = donors = where.subjects if self.target == 0 else nobody
+        if (schools := self.design.hierarchy.schools) is not None and isinstance(self.target, int):
+            member = np.append(schools.bounds[:-1], UNSEEN)[where.schools]
+            donors = np.where(subjects == UNSEEN, member, subjects)
+        return donors, 1.0 * np.repeat(
+            [subjects != UNSEEN, donors != UNSEEN], [own, sum(above)], axis=0
+        )
+
+    def _value(self, x: Floats, modes: Floats, nudge: Floats | float = 0.0) -> Floats:
+        c, (donors, taken) = self.solution.coordinates, self._donors
+        a = c.loading(x).swapaxes(1, 2) @ self._z
+        eta = c.fixed(c.params(x)) @ self.where.fixed + self.where.offset
+        eta = eta + stacks.apply(a, modes[:, donors] * taken + nudge)
+        if self.linear:
+            return eta
+        if self.target == "average":
+            return np.where(self.where.arms < 0, np.nan, c.family.average(eta, a, c.extras(x)))
+        return c.family.mean(eta, c.extras(x))
+
+    @cached_property
+    def _modes(self) -> Floats:
+        return np.hstack([source.optimum.modes for source in self._sources])
+
+    @cached_property
+    def value(self) -> Floats:
+        return self._value(self.solution.optimum.x, self._modes)
+
+    def _posterior_roots(self) -> Floats:
+        """(D, D, rows). A group without data keeps its prior."""
+        (donors, taken), own = self._donors, self.solution.coordinates.dimensions[0]
+        roots = np.concatenate([source.groups.root for source in self._sources], axis=-1)[
+            ..., donors
+        ]
+        roots = np.where(taken[:, None] > 0, roots, np.eye(len(taken))[..., None])
+        roots[: own * (self.target == 1)] = 0
+        return roots
+
+    def _moved(self, root: Floats) -> Iterator[Floats]:
+        """The value after a small step along each independent source of error."""
+        x, conditional = self.solution.optimum.x, isinstance(self.target, int)
+        moving = conditional and self._donors[1].any()
+        if moving:
+            self.design.require_rows()
+        for at in x + _STEP * root.T:
+            found = (
+                replace(s.likelihood, points=1).evaluate(at, s.optimum.modes).modes
+                for s in self._sources
+            )
+            yield self._value(at, np.hstack(list(found)) if moving else self._modes)
+        for nudge in self._posterior_roots().swapaxes(0, 1) if conditional else ():
+            yield np.where(self.where.arms < 0, np.nan, self._value(x, self._modes, _STEP * nudge))
+
+    def unbound(self, value: Floats) -> Floats:
+        return value if self.linear else self.solution.coordinates.family.unbound(value)
+
+    def bound(self, value: Floats) -> Floats:
+        return value if self.linear else self.solution.coordinates.family.bound(value)
+
+    def errors(self, root: Floats) -> Floats:
+        """The standard errors of `value` and of `unbound` of it, given a root of cov(x)."""
+        here = np.array([self.value, self.unbound(self.value)])
+        squares = (np.square(np.array([x, self.unbound(x)]) - here) for x in self._moved(root))
+        return np.sqrt(sum(squares, 0 * here)) / _STEP
