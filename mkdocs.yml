@@ -17,6 +17,7 @@ nav:
       - structures.md
       - three-levels.md
       - survey.md
+      - generalized.md
       - manuscript.md
       - command.md
   - Methods:
@@ -24,6 +25,7 @@ nav:
       - methods-inference.md
       - methods-structures.md
       - methods-survey.md
+      - methods-generalized.md
   - Look up:
       - reference.md
       - combinations.md

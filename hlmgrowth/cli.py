@@ -11,19 +11,27 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from hlmgrowth.demo import demo
 from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.formula.families import FAMILIES
 from hlmgrowth.formula.syntax import parse_model
+from hlmgrowth.formula.table import as_table, listing
 from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS
+from hlmgrowth.models.hglm import hglm
 from hlmgrowth.models.hlm import hlm
 from hlmgrowth.report import files
 from hlmgrowth.sampling.design import SurveyDesign
 from hlmgrowth.sampling.replication import METHODS
 from hlmgrowth.structures import STRUCTURES
+from hlmgrowth.structures.censoring import Censored
 from hlmgrowth.workflow.reading import Reader
 
 _FILE_OPTIONS = ("sep", "decimal", "encoding", "skiprows", "sheet")
 _DESIGN = ("strata", "psu", "fpc", "weights", "group_weights")
+_CATEGORICAL = ["binomial", "ordinal", "nominal"]
+_GENERALIZED = ("link", "trials", "offset", "exposure")
 _FLAGS = [*_FILE_OPTIONS, *_DESIGN, "na_values", "groups", "level2", "level3", "random", "tau"]
 _FLAGS += [
     "tau_by",
@@ -35,6 +43,11 @@ _FLAGS += [
     "method",
     "maxiter",
     "time",
+    *_GENERALIZED,
+    "family",
+    "n_quad",
+    "lower",
+    "upper",
 ]
 
 
@@ -75,9 +88,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--variance", help='such as "~ age", "Known(v)" or "PerGroup()"')
     for name in _DESIGN:
         add(f"--{name.replace('_', '-')}", metavar="COLUMN", help="of a survey design")
+    add = fit.add_argument_group("an outcome that is not normal").add_argument
+    add("--family", choices=list(FAMILIES))
+    add("--link", help="logit, probit or cloglog; for gamma, log or inverse")
+    add("--trials", metavar="COLUMN", help="of which a binomial outcome counts the successes")
+    add("--offset", metavar="COLUMN", help="added to the linear predictor")
+    add("--exposure", metavar="COLUMN", help="whose logarithm is added")
+    add("--lower", type=float, metavar="LIMIT", help="the floor of a censored outcome")
+    add("--upper", type=float, metavar="LIMIT", help="and its ceiling")
+    add("--categories", nargs="+", metavar="NAME", help="the outcome's, lowest or baseline first")
+    add("--n-quad", type=int, metavar="N", help="quadrature points; 1 is Laplace's method")
     add = fit.add_argument_group("the fit").add_argument
     add("--ml", action="store_true", help="full maximum likelihood, not REML")
-    add("--method", choices=["fisher", "em"], default="fisher")
+    add("--method", choices=["fisher", "em"])
     add("--maxiter", type=int)
     add("--ddf", choices=list(DDF_METHODS))
     add("--cov-type", choices=[*COV_TYPES, *(name for name in METHODS if name != "replicate")])
@@ -140,8 +163,37 @@ def _check_outputs(args: argparse.Namespace) -> None:
                 raise SpecificationError(f"{path!r} is the data file. Write to another name.")
 
 
+def _family(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments that hglm has beside those of hlm."""
+    needs = {name: list(FAMILIES) for name in [*_GENERALIZED, "n_quad"]}
+    needs |= {"lower": ["censored"], "upper": ["censored"], "categories": _CATEGORICAL}
+    for name, families in needs.items():
+        if getattr(args, name) is not None and args.family not in families:
+            raise SpecificationError(
+                f"--{name.replace('_', '-')} needs --family {' or '.join(families)}."
+            )
+    if args.family is None:
+        return {}
+    family = Censored(args.lower, args.upper) if args.family == "censored" else args.family
+    return {"family": family, **{name: getattr(args, name) for name in _GENERALIZED}}
+
+
+def _in_order(data: Any, outcome: str, categories: list[str]) -> Any:
+    column = as_table(data).column(outcome).dropna()
+    numeric = column.dtype.kind in "iuf"
+    labels = column.map("{:g}".format if numeric else str).astype(str).str.strip()
+    if len(set(categories)) < len(categories) or set(labels) - {*categories, ""}:
+        raise SpecificationError(
+            f"--categories must name each value of {outcome} once: {listing(sorted(set(labels)))}."
+        )
+    return data.assign(
+        **{outcome: labels[labels != ""].astype(pd.CategoricalDtype(categories, ordered=True))}
+    )
+
+
 def _fit(args: argparse.Namespace) -> int:
     _check_outputs(args)
+    family = _family(args)
     outcome = parse_model(args.formula)[0]
     options = {name: getattr(args, name) for name in _FILE_OPTIONS}
     reader = Reader(
@@ -150,13 +202,16 @@ def _fit(args: argparse.Namespace) -> int:
         args.na_values,
         not args.no_labels,
         args.groups,
-        re.findall(r"[\w.]+", outcome),
+        [] if args.family == "nominal" or args.categories else re.findall(r"[\w.]+", outcome),
     )
     data = reader.read()
     if not set(args.groups) <= set(data.columns) and (hint := reader.hint(data, args.groups)):
         raise DataError(f"{args.file} has no column {args.groups[0]!r}. {hint}")
     design = {name: getattr(args, name) for name in _DESIGN if getattr(args, name) is not None}
-    model = hlm(
+    if args.categories:
+        data = _in_order(data, outcome, args.categories)
+    make: Any = hglm if family else hlm
+    model = make(
         args.formula,
         data,
         groups=args.groups,
@@ -167,6 +222,7 @@ def _fit(args: argparse.Namespace) -> int:
         variance=_structure(args.variance),
         design=SurveyDesign(**design) if design else None,
         eval_env=-1,
+        **family,
     )
     if used := [name for name in reader.labelled if name in model._design.categories]:
         warnings.warn(
@@ -175,7 +231,8 @@ def _fit(args: argparse.Namespace) -> int:
             stacklevel=1,
         )
     fitting = {
-        name: getattr(args, name) for name in ("method", "maxiter", "ddf", "cov_type", "cluster")
+        name: getattr(args, name)
+        for name in ("method", "maxiter", "ddf", "cov_type", "cluster", *["n_quad"] * bool(family))
     }
     res = model.fit(
         reml=False if args.ml else None, seed=0 if args.cov_type == "bootstrap" else None, **fitting
@@ -204,6 +261,7 @@ def _say(kind: str, message: object, *_: object) -> None:
     text = re.sub(r"(--[\w-]+) (?=[ .,:]|$)", r"\1", text).replace(
         "Convert it with pd.to_numeric, or read", "Read"
     )
+    text = re.sub(r"pd\.Categorical\(.*ordered=True\)", "--categories NAME NAME ...", text)
     print(f"hlmgrowth: {kind}: {text}", file=sys.stderr)
 
 

@@ -58,8 +58,9 @@ def test_links(page):
 
 def test_the_reference_has_every_public_name():
     documented = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text("utf-8")))
-    names = {*hg.__all__, *hg.datasets.__all__, *dir(hg.HLM), *dir(hg.HLMResults)}
-    for function in (hg.hlm, hg.HLM.fit):
+    names = {*hg.__all__, *hg.datasets.__all__}
+    names |= {x for kind in (hg.HLM, hg.HLMResults, hg.HGLM, hg.HGLMResults) for x in dir(kind)}
+    for function in (hg.hlm, hg.HLM.fit, hg.hglm, hg.HGLM.fit):
         names |= set(inspect.signature(function).parameters) - {"self"}
     names -= {*dir(LikelihoodModel), *dir(LikelihoodModelResults)}
     assert {name for name in names if not name.startswith("_")} - documented == set()

@@ -7,6 +7,7 @@ import pandas as pd
 from statsmodels.genmod import cov_struct, families
 from statsmodels.genmod.generalized_estimating_equations import GEE, NominalGEE, OrdinalGEE
 
+from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.response import Response
@@ -22,6 +23,17 @@ LINKS = {
 }
 _FAMILIES = {"binomial": families.Binomial, "poisson": families.Poisson, "gamma": families.Gamma}
 MAX_TRIALS = 5_000_000
+
+
+class _NominalGEE(NominalGEE):
+    """statsmodels differentiates each probability in its own category's coefficients only, which
+    makes its standard errors too small."""
+
+    def mean_deriv(self, exog: Floats, lin_pred: Floats) -> Floats:
+        odds = np.exp(lin_pred).reshape(-1, self.ncut, 1)
+        chances = odds / (1 + odds.sum(axis=1, keepdims=True))
+        own = chances * exog.reshape(len(odds), self.ncut, -1)
+        return (own - chances * own.sum(axis=1, keepdims=True)).reshape(exog.shape)
 
 
 def fit_gee(design: Design, working: str, clusters: Clusters, alpha: float | None = None) -> Any:
@@ -78,7 +90,7 @@ def _of_categories(design: Design, response: Response, data: tuple[Any, ...], wo
             f"I({design.outcome_name} > {x})" for x in response.categories[:-1]
         ] + design.fixed_names
     else:  # its baseline is the last category
-        model = NominalGEE(
+        model = _NominalGEE(
             (endog - 1) % len(response.categories), exog, groups, cov_struct=structure
         )
         names = design.fixed_names

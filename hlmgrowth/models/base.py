@@ -174,7 +174,8 @@ class Model(LikelihoodModel, ABC):
 
     def __repr__(self) -> str:
         design = self._design
-        return f"<{self._kind}: {design.formula}, {len(design.ids)} groups ({design.groups}); see fit()>"
+        groups = f"{len(design.ids)} groups ({design.groups})"
+        return f"<{self._kind}: {design.formula}, {groups}; see fit()>"
 
 
 def _restore(state: State) -> Model | Results:

@@ -133,10 +133,9 @@ def component_names(design: Design) -> list[str]:
 
 _TROUBLES = {
     "runaway": (
-        "The variance between groups keeps growing, because their own curves can separate their "
-        "outcomes "
-        "perfectly (separation within groups). Name fewer coefficients in random=, or use "
-        "fit_gee()."
+        "The variance between groups keeps growing, as when their own curves separate their "
+        "outcomes perfectly. "
+        "If n_quad= is small, raise it; else name fewer coefficients in random=, or use fit_gee()."
     ),
     "collapsed": (
         "The likelihood keeps rising as the level-1 variance goes to zero, because the model can "

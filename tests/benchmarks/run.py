@@ -12,6 +12,7 @@ import sys
 import tempfile
 import timeit
 import tracemalloc
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -145,6 +146,24 @@ three_levels = partial(fit, groups=["child", "school"])
 ar1 = partial(fit, correlation=hg.AR1("wave"))
 
 
+def passing(data):
+    return data.assign(
+        score=1 * (data.score - 1 + np.random.default_rng(6).logistic(size=len(data)) > 0)
+    )
+
+
+def binary(data, n_quad=None):
+    model = hg.hglm("score ~ years", data, groups="child", level2="~ ses + arm", family="binomial")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", hg.QuadratureWarning)
+        res = model.fit(n_quad=n_quad)
+    assert res.converged and res.bse.notna().all()
+
+
+def glmm_tmb(data):
+    return in_r("glmmTMB", f"glmmTMB({COMBINED} + (years | child), d, binomial)", data)
+
+
 def race(data, job, *peers):
     ours = seconds(lambda: job(data))
     line = f"{ours:.3g} s"
@@ -179,6 +198,9 @@ BENCHMARKS = {
     "ar1": lambda: race(cohort(10_000), ar1, nlme),
     "weighted": lambda: race(with_weights(cohort(100_000)), weighted, unweighted),
     "weighted-2k": lambda: race(with_weights(cohort(2000)), weighted, wemix),
+    "binary-laplace": lambda: race(passing(cohort(10_000)), partial(binary, n_quad=1), glmm_tmb),
+    "binary": lambda: race(passing(cohort(10_000)), binary),
+    "binary-memory": lambda: memory(passing(cohort(10_000)), partial(binary, n_quad=21)),
     "large-school-memory": lambda: memory(one_large_school(), three_levels),
     "long-series-memory": lambda: memory(long_series(10_000), ar1),
 }

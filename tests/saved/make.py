@@ -60,6 +60,53 @@ def weighted():
     return hg.hlm("science ~ months", data, groups="child", design=design).fit(cov_type="jackknife")
 
 
+def _scores():
+    data = hg.datasets.load("head_start").assign(child=lambda d: "c" + d.child.astype(str))
+    return data.assign(
+        band=pd.qcut(data.science, 3, ["low", "middle", "high"]),
+        room=pd.factorize(data.child)[0] % 12,
+    )
+
+
+def _generalized(formula, family, **options):
+    return hg.hglm(
+        formula, _scores(), family=family, **{"groups": "child", "random": "1"} | options
+    )
+
+
+def binomial_in_schools():
+    return _generalized(
+        "I(math > reading) ~ months", "binomial", link="probit", groups=["child", "room"]
+    ).fit(n_quad=1, cov_type="CR1")
+
+
+def poisson():
+    return _generalized(
+        "I(np.round(np.exp(math))) ~ months", "poisson", exposure="age", tau_by="language"
+    ).fit()
+
+
+def negbin_weighted():
+    design = hg.SurveyDesign("centre", "room", group_weights="hours")
+    return _generalized("I(np.round(5 * np.exp(math))) ~ months", "negbin", design=design).fit()
+
+
+def gamma():
+    return _generalized("np.exp(science) ~ months", "gamma", random="months").fit()
+
+
+def ordinal():
+    return _generalized("band ~ months", "ordinal", level2="language").fit()
+
+
+def nominal():
+    return _generalized("pd.cut(math - reading, [-99, -0.5, 0.5, 99]) ~ months", "nominal").fit()
+
+
+def censored():
+    return _generalized("science ~ months", hg.Censored(-1, 1.5)).fit()
+
+
 def observe(res):
     rows = {"child": ["c7", "c90"], "months": [2.0, 7.0], "age": [55.0, 60.0], "math": [0.0, 1.0]}
     rows["wave"] = [2, 4]
@@ -68,7 +115,7 @@ def observe(res):
         "pvalues": res.pvalues,
         "reliability": res.reliability,
         "group_coefs": res.group_coefs().iloc[-1],
-        "resid": res.resid.iloc[:3],
+        "fitted": res.fittedvalues.iloc[:3],
         "forecasts": res.get_prediction(rows).summary_frame(),
         "fit": [res.llf, res.model.loglike(res.packed_params), res.dropped.rows],
     }
@@ -76,7 +123,17 @@ def observe(res):
 
 
 if __name__ == "__main__":
-    for make in [two_level, three_levels_with_structures, mmrm, weighted]:
+    linear = [two_level, three_levels_with_structures, mmrm, weighted]
+    for make in [
+        *linear,
+        binomial_in_schools,
+        poisson,
+        negbin_weighted,
+        gamma,
+        ordinal,
+        nominal,
+        censored,
+    ]:
         if not (path := HERE / f"{make.__name__}.pickle").exists():
             (res := make()).save(path)
             path.with_suffix(".json").write_text(json.dumps(observe(res)) + "\n")
