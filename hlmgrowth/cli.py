@@ -17,7 +17,7 @@ from hlmgrowth.demo import demo
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.families import FAMILIES
 from hlmgrowth.formula.syntax import parse_model
-from hlmgrowth.formula.table import as_table, listing
+from hlmgrowth.formula.table import as_table, is_dask, listing
 from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS
 from hlmgrowth.models.hglm import hglm
 from hlmgrowth.models.hlm import hlm
@@ -63,7 +63,9 @@ def _parser() -> argparse.ArgumentParser:
         "fit", help="fit a model to a data file", epilog=example, allow_abbrev=False
     )
     fit.add_argument(
-        "file", help="a row for each visit: CSV, TSV, Excel, SPSS, Stata, SAS or Parquet"
+        "file",
+        help="a row for each visit: CSV, TSV, Excel, SPSS, Stata, SAS, "
+        "Parquet, or a folder of Parquet files",
     )
     fit.add_argument("formula", help='level 1, such as "score ~ months"')
     add = fit.add_argument_group("the model").add_argument
@@ -205,6 +207,10 @@ def _fit(args: argparse.Namespace) -> int:
         [] if args.family == "nominal" or args.categories else re.findall(r"[\w.]+", outcome),
     )
     data = reader.read()
+    if family and is_dask(data):
+        raise SpecificationError(
+            "--family is not offered for a folder, which is fitted by Dask. Give one file."
+        )
     if not set(args.groups) <= set(data.columns) and (hint := reader.hint(data, args.groups)):
         raise DataError(f"{args.file} has no column {args.groups[0]!r}. {hint}")
     design = {name: getattr(args, name) for name in _DESIGN if getattr(args, name) is not None}

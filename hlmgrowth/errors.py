@@ -3,8 +3,9 @@
 import importlib
 import os
 import sys
+import traceback
 import warnings
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from statsmodels.tools import sm_exceptions
 
@@ -29,13 +30,28 @@ class DataWarning(UserWarning):
     """A result was computed, but some of the data were not used as the caller may expect."""
 
 
+def _our_frames() -> list[tuple[int, FrameType]]:
+    """This package's calls that led here, with their depths, innermost first."""
+    package, frames = os.path.dirname(__file__) + os.sep, traceback.walk_stack(sys._getframe(1))
+    return [
+        (k, x) for k, (x, _) in enumerate(frames, 1) if x.f_code.co_filename.startswith(package)
+    ]
+
+
 def warn(message: str, category: type[Warning]) -> None:
-    """Issue a warning that points at the first caller outside this package."""
-    package = os.path.dirname(__file__) + os.sep
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    """Issue a warning that points at the caller of this package."""
+    warnings.warn(message, category, stacklevel=_our_frames()[-1][0] + 1)
+
+
+def not_on_dask(what: str | None = None) -> SpecificationError:
+    """By default, of the public function or property that the caller used."""
+    names = (frame.f_code.co_name for _, frame in reversed(_our_frames()))
+    what = what or next(name for name in names if name[0].isalpha() and name != "main")
+    return SpecificationError(
+        f"{what} needs all the rows in memory, so it is not offered for a Dask DataFrame. Use the "
+        f"data's "
+        "compute(), or that of a sample of the groups."
+    )
 
 
 def optional(module: str, extra: str, purpose: str) -> ModuleType:

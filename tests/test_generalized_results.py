@@ -314,10 +314,8 @@ def test_gee_is_near_the_model_without_random_effects(kind):
         0,
         atol=1e-3 if exact else 0.2,
     )
-    if kind not in (
-        "negbin",
-        "gamma",
-    ):  # whose expected information, which GEE uses, is not the observed
+    # GEE uses the expected information, which for these links is not the observed one.
+    if kind not in ("trials", "negbin", "gamma"):
         assert_allclose(gee.bse[pooled.params.index], pooled.bse, rtol=1e-3 if exact else 0.05)
     assert isinstance(gee.model, sm.GEE)
     assert (

@@ -22,6 +22,11 @@ class Rows:
             out += column * coefficient.take(self.grouping.codes)
         return out
 
+    def sums_with(self, values: Floats) -> Floats:
+        """(p, m): each group's sums of the columns times `values`."""
+        sums = [self.grouping.sums(column * values) for column in self.columns]
+        return np.reshape(sums, (len(self.columns), self.grouping.n_groups))
+
     def take(self, groups: Ints) -> tuple[Ints, "Rows"]:
         """These groups, which may repeat, numbered afresh; and where their rows were."""
         sizes, order = self.grouping.sizes[groups], self.grouping.order

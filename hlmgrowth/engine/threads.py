@@ -16,7 +16,7 @@ _holders = 0
 
 
 @contextmanager
-def single_blas_thread(n_rows: int) -> Iterator[None]:
+def single_blas_thread(n_rows: int = _SMALL) -> Iterator[None]:
     global _holders
     if n_rows < _SMALL:
         yield

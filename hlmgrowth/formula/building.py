@@ -10,7 +10,7 @@ from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
-from hlmgrowth.formula.coding import Coder, Column, inputs_of
+from hlmgrowth.formula.coding import Coder, Coding, Column, inputs_of
 from hlmgrowth.formula.design import Design, Observations, join_names, spread
 from hlmgrowth.formula.error_design import categories_of, learn_errors
 from hlmgrowth.formula.expressions import Scope
@@ -20,22 +20,31 @@ from hlmgrowth.formula.response import learn_response
 from hlmgrowth.formula.sample import Sample, draw_sample
 from hlmgrowth.formula.specification import Arguments, Specification, assign_equations, specify
 from hlmgrowth.formula.syntax import term_name
-from hlmgrowth.formula.table import as_table
+from hlmgrowth.formula.table import Table, as_table
 from hlmgrowth.formula.units import Units, constant_within
 from hlmgrowth.formula.variables import Variable
 from hlmgrowth.formula.weighting import Weigher
 from hlmgrowth.structures.variances import PerGroup
 
 
+def read_specification(
+    arguments: Arguments, table: Table, level2_data: Any, missing: Any, namespace: Any
+) -> tuple[Specification, Table | None]:
+    """With `level2_data` as a table."""
+    if not isinstance(missing, str) or missing not in ("drop", "raise"):
+        raise SpecificationError(f"missing={missing!r} is not offered. Use 'drop' or 'raise'.")
+    level2_table = None if level2_data is None else as_table(level2_data, "level2_data")
+    columns = table.names + ([] if level2_table is None else level2_table.names)
+    return specify(arguments, Scope(columns, len(table), namespace), table.names), level2_table
+
+
 def build_design(
     arguments: Arguments, data: Any, *, level2_data: Any, missing: Any, subset: Any, namespace: Any
 ) -> Design:
-    if not isinstance(missing, str) or missing not in ("drop", "raise"):
-        raise SpecificationError(f"missing={missing!r} is not offered. Use 'drop' or 'raise'.")
     table = as_table(data)
-    level2_table = None if level2_data is None else as_table(level2_data, "level2_data")
-    columns = table.names + ([] if level2_table is None else level2_table.names)
-    specification = specify(arguments, Scope(columns, len(table), namespace), table.names)
+    specification, level2_table = read_specification(
+        arguments, table, level2_data, missing, namespace
+    )
     chosen = table if subset is None else table.subset(subset)
     weigher = (
         None if arguments.design is None else Weigher(arguments.design, table, specification.groups)
@@ -43,8 +52,8 @@ def build_design(
     if weigher is not None:
         _check_weighted_structures(specification, weigher)
     sample = draw_sample(specification, chosen, level2_table, missing == "drop", weigher)
-    _check_groups(sample.subjects)
-    design = _code(specification, sample)
+    check_groups(sample.subjects)
+    design = code_sample(specification, sample)
     if weigher is None:
         return design
     groupings = design.observations.rows.grouping, design.hierarchy.schools
@@ -68,7 +77,7 @@ def repeated_ids(ids: Any) -> int:
     return int((np.bincount(ids.codes[1]) > 1).sum()) if ids.nlevels > 1 else 0
 
 
-def _check_groups(subjects: Units) -> None:
+def check_groups(subjects: Units) -> None:
     top = subjects if subjects.ids.nlevels == 1 else subjects.parents()
     if len(top.ids) < 2:
         raise DataError(
@@ -109,14 +118,15 @@ class _ByRow(Mapping[str, Variable]):
         return len({*self._known, *self._by_group})
 
 
-def _code(specification: Specification, sample: Sample) -> Design:
+def code_sample(specification: Specification, sample: Sample) -> Design:
     subjects, by_group = sample.subjects, dict(sample.group_variables)
     grouping, frame = Grouping(subjects.codes, len(subjects.ids)), _ByRow(sample, by_group)
     means = {}
     for name, expression in specification.means.items():
         role = "The argument of group_mean() or group_center()"
         means[name], numbers = learn_numbers(expression, frame, role)
-        by_group[name] = Variable(name, "number", grouping.means(numbers))
+        if name not in by_group:
+            by_group[name] = Variable(name, "number", grouping.means(numbers))
     response = extent = None
     if specification.distribution is None:
         outcome, y = learn_numbers(specification.outcome, frame, "The outcome")
@@ -160,7 +170,7 @@ def _code(specification: Specification, sample: Sample) -> Design:
         products=products,
         means=means,
         layout=layout,
-        homes=_homes(first, grouping)[column],
+        homes=find_homes(first.coding, _of_subjects(first, grouping))[column],
         hierarchy=hierarchy,
         arm=arm,
         errors=errors,
@@ -241,16 +251,19 @@ def _code_level3(
     ]
 
 
-def _homes(first: Coder, grouping: Grouping) -> Ints:
-    """For each level-1 column, the one that it is without its factors that describe the subject."""
-    of_subjects = {
+def _of_subjects(first: Coder, grouping: Grouping) -> set[str]:
+    return {
         source
         for source, values in first.values.items()
         if all(
             constant_within(row, grouping.codes, grouping.n_groups) for row in np.atleast_2d(values)
         )
     }
-    columns = first.coding.columns
+
+
+def find_homes(level1: Coding, of_subjects: set[str]) -> Ints:
+    """For each level-1 column, the one that it is without its factors that describe the subject."""
+    columns = level1.columns
     places = {frozenset(column.parts): place for place, column in enumerate(columns)}
     rests = (
         frozenset(part for part in column.parts if part[0] not in of_subjects) for column in columns

@@ -1,8 +1,9 @@
 """The design of a model: the engine's input, its names, and how to code new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
-from hlmgrowth.errors import DataError
+from hlmgrowth.errors import DataError, not_on_dask
 from hlmgrowth.formula.coding import Coding, Column
 from hlmgrowth.formula.error_design import ErrorDesign
 from hlmgrowth.formula.expressions import Frame
@@ -40,6 +41,24 @@ def join_names(*names: str) -> str:
     return ":".join(name for name in names if name != INTERCEPT) or INTERCEPT
 
 
+class Partitions(Protocol):
+    """Rows that stay in a Dask frame. Each method is a pass over them."""
+
+    def residual_sums(self, coefficients: Floats) -> Floats:
+        """(p, m): of the level-1 columns times the residuals from each subject's curve."""
+
+    def by_subject(self, name: str, cure: str) -> Variable:
+        """Any column that describes the subjects. `cure` is for one that does not."""
+
+    def lazily(
+        self,
+        coefficients: Floats,
+        finish: Callable[[int, Floats, Floats], Floats],
+        name: Any = None,
+    ) -> Any:
+        """A Dask Series of `finish`, given a partition's number, its outcome and its curves."""
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     formula: str
@@ -65,12 +84,16 @@ class Design:
     held: Observations | None  # None after remove_data()
     survey: Weighting | None = None
     response: Response | None = None  # None for a normal outcome
+    partitions: Partitions | None = None  # in place of `held`
 
     def require_rows(self) -> Observations:
+        if self.partitions is not None:
+            raise not_on_dask()
         if self.held is None:
             raise DataError(
-                "This needs the fitted rows, which remove_data() discarded. Fit the model again, "
-                "and save it without remove_data."
+                "This needs the fitted rows, which are not kept after remove_data(), or when a "
+                "fit to a Dask "
+                "DataFrame is saved. Fit the model again."
             )
         return self.held
 
@@ -194,7 +217,7 @@ class Design:
         return read(held.table, name)
 
     def without_rows(self) -> "Design":
-        return replace(self, held=None)
+        return replace(self, held=None, partitions=None)
 
 
 def spread(

@@ -1,6 +1,7 @@
 """Reduce a design for the engine, and explain in the caller's names why it cannot be fitted."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 
@@ -41,24 +42,43 @@ def reduce_and_pose(design: Design, scale: Floats) -> Problem:
 
 
 def reduce_design(design: Design, known_variance: bool = False) -> tuple[Design, Problem]:
-    rows, layout, errors = design.observations.rows, design.layout, design.errors
-    unequal = known_variance or (errors is not None and errors.column is not None)
-    if len(layout.levels[0]) and len(rows.y) == len(design.ids) and not unequal:
+    rows = design.observations.rows
+    scale = column_scale(rows, design.layout.random)
+
+    def constant(place: int, level: int) -> bool:
+        return _constant_within(rows.columns[place], design, level)
+
+    known_variance |= design.errors is not None and design.errors.column is not None
+    check_random_columns(design, len(rows.y), scale, constant, known_variance)
+    return check_posed(design, reduce_and_pose(design, scale))
+
+
+def check_random_columns(
+    design: Design,
+    nobs: int,
+    scale: Floats,
+    constant: Callable[[int, int], bool],
+    known_variance: bool = False,
+) -> None:
+    """`constant` says whether a level-1 column is so within every group of a level."""
+    if len(design.layout.levels[0]) and nobs == len(design.ids) and not known_variance:
         raise DataError(
             f"Every {design.groups} has a single row, so variation between and within groups "
             "cannot be told apart. Give the data in long format, with a row for each visit, and "
             "groups= the column that identifies the subject."
         )
-    scale = column_scale(rows, layout.random)
     if (places := dependent_columns(scale)) is not None:
         raise _collinear_random(design, places)
-    _refuse_constant_slopes(design)
+    _refuse_constant_slopes(design, constant)
     _refuse_repeated_names(design)
-    problem = reduce_and_pose(design, scale)
+
+
+def check_posed(design: Design, problem: Problem) -> tuple[Design, Problem]:
+    errors = design.errors
     try:
         pooled = problem.conditioned.sigma2
     except CollinearError as error:
-        raise _collinear_fixed(design, error.effects) from None
+        raise _collinear_fixed(design, error.effects, problem.reduction.nobs) from None
     except ExactFitError:
         raise _exact_fit(design) from None
     if errors is not None and errors.structure.own_variances:
@@ -75,13 +95,11 @@ def _constant_within(values: Floats, design: Design, level: int = 0) -> bool:
     return constant_within(values, units.codes, len(units.ids))
 
 
-def _refuse_constant_slopes(design: Design) -> None:
+def _refuse_constant_slopes(design: Design, constant: Callable[[int, int], bool]) -> None:
     for level, (name, places) in enumerate(zip(design.levels, design.layout.levels, strict=True)):
         for place in places:
             column = design.level1.columns[place]
-            if column.parts and _constant_within(
-                design.observations.rows.columns[place], design, level
-            ):
+            if column.parts and constant(int(place), level):
                 raise SpecificationError(
                     f"{column.name} is constant within every {name}, so it cannot have a slope "
                     f"that varies between them. Move it to level{level + 2}='~ "
@@ -122,33 +140,37 @@ def _refuse_repeated_names(design: Design) -> None:
 
 def _collinear_random(design: Design, places: Ints) -> DataError:
     columns = [design.level1.columns[i] for i in design.layout.random[places]]
-    values = design.observations.rows.columns[design.layout.random[places[-1]]]
+    values = (
+        None if design.held is None else design.held.rows.columns[design.layout.random[places[-1]]]
+    )
     return _collinear(design, [c.name for c in columns], values, columns[-1:], "random coefficient")
 
 
-def _collinear_fixed(design: Design, effects: Ints) -> DataError:
-    rows, layout, last = design.observations.rows, design.layout, effects[-1]
-    if len(rows.y) < len(layout.column):
+def _collinear_fixed(design: Design, effects: Ints, nobs: int) -> DataError:
+    layout, last, values = design.layout, effects[-1], None
+    if nobs < len(layout.column):
         return DataError(
-            f"The model has {len(layout.column)} fixed effects and only {len(rows.y)} rows. "
-            "Use fewer terms."
+            f"The model has {len(layout.column)} fixed effects and only {nobs} rows. Use fewer "
+            f"terms."
         )
-    values = (
-        rows.columns[layout.column[last]]
-        * design.level2_values[layout.value[last], rows.grouping.codes]
-    )
+    if design.held is not None:
+        rows = design.held.rows
+        values = (
+            rows.columns[layout.column[last]]
+            * design.level2_values[layout.value[last], rows.grouping.codes]
+        )
     names = [design.fixed_names[i] for i in effects]
     return _collinear(design, names, values, list(design.effects[last]), "fixed effect")
 
 
 def _collinear(
-    design: Design, names: list[str], values: Floats, parts: list[Column], role: str
+    design: Design, names: list[str], values: Floats | None, parts: list[Column], role: str
 ) -> DataError:
     """The last of `names` depends on the others. It is `values`, made of each level's part."""
     start = f"The {role} {names[-1]} cannot be estimated"
-    if cell := _empty_cell(design, parts):
+    if values is not None and (cell := _empty_cell(design, parts)):
         return DataError(f"{start}: no row has {cell}. Merge categories, or drop the interaction.")
-    if np.ptp(values) == 0:
+    if values is not None and np.ptp(values) == 0:
         return DataError(
             f"{start}: its column is {values[0]:g} in every row used. Remove it from the model, "
             "or check the data."
@@ -177,10 +199,10 @@ def _empty_cell(design: Design, parts: list[Column]) -> str | None:
 
 
 def _exact_fit(design: Design) -> DataError:
-    y, name = design.observations.rows.y, design.outcome_name
-    if np.ptp(y) == 0:
+    y, name = None if design.held is None else design.held.rows.y, design.outcome_name
+    if y is not None and np.ptp(y) == 0:
         return DataError(f"The outcome {name} is {y[0]:g} in every row used. Check the data.")
-    if _constant_within(y, design):
+    if y is not None and _constant_within(y, design):
         return DataError(
             f"The outcome {name} is constant within every {design.groups}, so there is no change "
             "to model. Check the data, or analyse one row for each group by regression."

@@ -2,7 +2,8 @@
 
 import builtins
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import ModuleType
@@ -19,6 +20,19 @@ from hlmgrowth.formula.table import suggest
 from hlmgrowth.formula.variables import Variable
 
 Frame = Mapping[str, Variable]  # complete columns of one length
+
+
+class Interrupt(Exception):
+    """Raised by a hook to end an evaluation."""
+
+
+def transform_of(function: Any) -> Any:
+    """The class behind one of patsy's stateful transforms, or None."""
+    return getattr(function, "__patsy_stateful_transform__", None)
+
+
+def is_summary(value: Any, n_rows: int) -> bool:
+    return np.isscalar(value) or (isinstance(value, np.ndarray) and value.shape[:1] != (n_rows,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +61,10 @@ class Expression:
         """The columns and the group means that it needs."""
         return list(dict.fromkeys(key.name for key in self.program.inputs))
 
-    def evaluate(self, frame: Frame, learn: bool = False) -> Any:
+    def evaluate(
+        self, frame: Frame, learn: bool = False, hook: Callable[..., Any] | None = None
+    ) -> Any:
+        """What is learnt stays so. A `hook` makes the calls on columns in place of `recall`."""
         program = self.program
         for key in program.inputs:
             if key.use == "plain" and (learn or program.bare is None):
@@ -64,11 +81,18 @@ class Expression:
                 else variable.series(use == "plain" and not program.logical)
             )
         n_rows = len(frame[self.inputs[0]])
-        hook = partial(self._learn, n_rows) if learn else self._recall
-        namespace[CALL_HOOK] = lambda site, function: partial(hook, site, function)
+        call = hook or (partial(self._learn, n_rows) if learn else self.recall)
+        namespace[CALL_HOOK] = lambda site, function: partial(call, site, function)
+        with self.explained(learn or hook is not None):
+            return eval(program.code, namespace)
+
+    @contextmanager
+    def explained(self, learn: bool) -> Iterator[None]:
         try:
             with np.errstate(all="ignore"):  # what is not finite is refused later, by name
-                return eval(program.code, namespace)
+                yield
+        except Interrupt:
+            raise
         except Exception as error:
             failure = f"Cannot compute {self.source}: {type(error).__name__}: {error}."
             if "outermost knots" in str(error):
@@ -85,19 +109,21 @@ class Expression:
     def _learn(
         self, n_rows: int, site: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
-        if (stateful := getattr(function, "__patsy_stateful_transform__", None)) is not None:
-            transform = stateful()
-            transform.memorize_chunk(*args, **kwargs)
-            transform.memorize_finish()
-            self.memory[site] = vars(transform)
-            return transform.transform(*args, **kwargs)
-        value = function(*args, **kwargs)
-        if np.isscalar(value) or (isinstance(value, np.ndarray) and value.shape[:1] != (n_rows,)):
+        if site not in self.memory and (stateful := transform_of(function)) is not None:
+            self.memorize(site, stateful, *args, **kwargs)
+        value = self.recall(site, function, *args, **kwargs)
+        if site not in self.memory and is_summary(value, n_rows):
             self.memory[site] = value
         return value
 
-    def _recall(self, site: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if (stateful := getattr(function, "__patsy_stateful_transform__", None)) is not None:
+    def memorize(self, site: str, stateful: Any, /, *args: Any, **kwargs: Any) -> None:
+        transform = stateful()
+        transform.memorize_chunk(*args, **kwargs)
+        transform.memorize_finish()
+        self.memory[site] = vars(transform)
+
+    def recall(self, site: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if (stateful := transform_of(function)) is not None:
             transform = stateful()
             vars(transform).update(self.memory[site])
             return transform.transform(*args, **kwargs)

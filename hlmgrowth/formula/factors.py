@@ -94,6 +94,15 @@ def learn_factor(
     return factor, codes, None if box is None else box.contrast
 
 
+def category_codes(expression: Expression, frame: Frame) -> Ints | None:
+    """Into the categories that these rows have; None for numbers."""
+    value = expression.evaluate(frame)
+    boxed = isinstance(value, Categorical)
+    data = _normalize(value.data if boxed else value, expression, frame)
+    categorical = boxed or (isinstance(data, Variable) and data.kind != "number")
+    return _categories(data, expression, frame)[0] if categorical else None
+
+
 def _normalize(value: Any, expression: Expression, frame: Frame) -> Variable | Floats:
     """A column, or a matrix (width, rows) of numbers."""
     if isinstance(value, Variable):

@@ -1,7 +1,7 @@
 """The functions that formulas may call without importing them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import patsy.builtins
@@ -18,11 +18,34 @@ class Categorical:
     levels: Any = None
 
 
+class Moments(NamedTuple):
+    """All that centring and scaling need of some rows."""
+
+    n: int
+    mean: Floats
+    squares: Floats  # about the mean
+
+    @classmethod
+    def of(cls, x: Any) -> "Moments":
+        if isinstance(x, cls):
+            return x
+        mean = (x := np.asarray(x, float)).mean(axis=0)
+        return cls(len(x), mean, np.square(x - mean).sum(axis=0))
+
+    @classmethod
+    def pooled(cls, parts: list["Moments"]) -> "Moments":
+        n, means, squares = map(np.array, zip(*parts, strict=True))
+        mean = n @ means / n.sum()
+        return cls(int(n.sum()), mean, squares.sum(axis=0) + n @ np.square(means - mean))
+
+
 class Center:
     """patsy's `center`. Its state, like that of `Standardize`, is ours to keep readable."""
 
+    mean: Floats | float
+
     def memorize_chunk(self, x: Any) -> None:
-        self.mean = np.asarray(x, float).mean(axis=0)
+        self.mean = Moments.of(x).mean
 
     def memorize_finish(self) -> None:
         pass
@@ -31,21 +54,18 @@ class Center:
         return np.asarray(x, float) - self.mean
 
 
-class Standardize:
+class Standardize(Center):
     """patsy's `standardize`, without its Python loop over the rows."""
 
     def memorize_chunk(
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:
-        x = np.asarray(x, float)
-        self.mean = x.mean(axis=0) if center else 0.0
-        self.sd = x.std(axis=0, ddof=ddof) if rescale else 1.0
-
-    def memorize_finish(self) -> None:
-        pass
+        n, mean, squares = Moments.of(x)
+        self.mean = mean if center else 0.0
+        self.sd = np.sqrt(squares / (n - ddof)) if rescale else 1.0
 
     def transform(self, x: Any, *_: Any, **__: Any) -> Floats:
-        return (np.asarray(x, float) - self.mean) / self.sd
+        return super().transform(x) / self.sd
 
 
 FUNCTIONS: dict[str, Any] = {

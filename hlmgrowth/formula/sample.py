@@ -1,6 +1,7 @@
 """Choose the rows and groups to analyse, and count those left out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -62,20 +63,29 @@ def _match(level2_table: Table, subjects: Units) -> Ints:
     return np.where(places >= 0, rows[places], -1)
 
 
-def _read_group_variables(
-    specification: Specification, table: Table, level2_table: Table | None, subjects: Units
+def group_cures(specification: Specification, data_columns: list[Any]) -> dict[str, str | None]:
+    """The variables that are held by group, each with the advice for one that differs within."""
+    elsewhere = (name for name in specification.row_columns if name not in data_columns)
+    cures: dict[str, str | None] = dict.fromkeys([*specification.group_columns, *elsewhere])
+    if specification.tau_by is not None:
+        cures[specification.tau_by] = "group by the arm at the start"
+    return cures | dict.fromkeys(
+        specification.school_columns, "move it to level2= or to the level-1 formula"
+    )
+
+
+def read_group_variables(
+    specification: Specification,
+    table: Table,
+    level2_table: Table | None,
+    subjects: Units,
+    data_columns: list[Any],
 ) -> dict[str, Variable]:
-    names = [
-        *specification.group_columns,
-        *(n for n in specification.row_columns if n not in table),
-    ]
     positions = None if level2_table is None else _match(level2_table, subjects)
     by_school = specification.school_columns
     variables = {}
-    for name in dict.fromkeys([*names, *by_school]):
-        cure = "group by the arm at the start" if name == specification.tau_by else None
+    for name, cure in group_cures(specification, data_columns).items():
         if name in table:
-            cure = "move it to level2= or to the level-1 formula" if name in by_school else cure
             variables[name] = one_per_unit(read(table, name, copy=False), subjects, cure)
         if level2_table is not None and positions is not None and name in level2_table:
             given = read(level2_table, name).gather(positions)
@@ -112,9 +122,8 @@ def draw_sample(
     groups = specification.groups
     subjects = read_units(table, groups)
     if not len(subjects.ids):
-        empty = " or ".join(map(repr, groups))
-        raise DataError(f"Column {empty} is empty. Give each row the id of its group.")
-    by_group = _read_group_variables(specification, table, level2_table, subjects)
+        raise no_ids(groups)
+    by_group = read_group_variables(specification, table, level2_table, subjects, table.names)
     by_row = {name: read(table, name) for name in specification.row_columns if name not in by_group}
     ids = [read(table, name) for name in groups] if subjects.codes.min() < 0 else []
     lacking = {v.name: v.missing for v in [*ids, *by_row.values()] if v.missing is not None}
@@ -138,17 +147,38 @@ def draw_sample(
     )
 
 
-def complete_rows(lacking: dict[str, Bools], table: Table, drop: bool) -> Bools:
-    kept = ~np.logical_or.reduce(list(lacking.values()))
-    counts = ", ".join(f"{name!r} in {missing.sum()}" for name, missing in lacking.items())
+def no_ids(groups: list[str]) -> DataError:
+    return DataError(
+        f"Column {' or '.join(map(repr, groups))} is empty. Give each row the id of its group."
+    )
+
+
+def check_missing(
+    lacking: dict[str, int], total: int, drop: bool, any_left: bool, where: str = ""
+) -> None:
+    counts = ", ".join(f"{name!r} in {count}" for name, count in lacking.items())
     if not drop:
         raise DataError(
-            f"Values are missing ({counts} of {len(table)} rows), first in the row labelled "
-            f"{table.index[[kept.argmin()]].tolist()[0]!r}. Fill them, or use missing='drop'."
+            f"Values are missing ({counts} of {total} rows){where}. Fill them, or use "
+            f"missing='drop'."
         )
-    if not kept.any():
+    if not any_left:
         raise DataError(
-            f"No rows are complete: values are missing ({counts} of {len(table)} rows). "
+            f"No rows are complete: values are missing ({counts} of {total} rows). "
             "Leave the emptiest columns out of the model."
         )
+
+
+def complete_rows(lacking: dict[str, Bools], table: Table, drop: bool) -> Bools:
+    kept = ~np.logical_or.reduce(list(lacking.values()))
+    where = (
+        "" if drop else f", first in the row labelled {table.index[[kept.argmin()]].tolist()[0]!r}"
+    )
+    check_missing(
+        {name: int(x.sum()) for name, x in lacking.items()},
+        len(table),
+        drop,
+        bool(kept.any()),
+        where,
+    )
     return kept

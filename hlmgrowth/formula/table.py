@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.engine.arrays import Ints
-from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.errors import DataError, SpecificationError, not_on_dask
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,13 @@ class Table:
         return self.take(chosen.to_numpy())
 
 
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.startswith("dask") and type(data).__name__ == "DataFrame"
+
+
 def as_table(data: Any, argument: str = "data") -> Table:
+    if is_dask(data):
+        raise not_on_dask(None if argument in ("data", "wide") else f"{argument}=")
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, Mapping):
         try:

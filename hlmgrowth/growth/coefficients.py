@@ -46,14 +46,37 @@ def fitted_coefficients(design: Design, solution: Solved, level: int) -> Floats:
     return np.vstack([design.layout.coefficients(own, values) for own in params])
 
 
-def empirical_bayes(design: Design, solution: Solved, level: int) -> Floats:
-    coefficients, schools = fitted_coefficients(design, solution, level), design.hierarchy.schools
-    for each in range(level, len(design.levels)):
-        starts = design.layout.n_columns * np.arange(len(design.prefixes))
-        effects = random_effects(solution, each)
-        places = np.add.outer(starts, design.layout.levels[each]).ravel()
-        coefficients[places] += effects[:, schools.codes] if schools and each > level else effects
+def _add_effects(
+    coefficients: Floats, design: Design, solution: Solved, levels: range, by: int
+) -> Floats:
+    """To the coefficients of the groups of the level `by`."""
+    starts, schools = (
+        design.layout.n_columns * np.arange(len(design.prefixes)),
+        design.hierarchy.schools,
+    )
+    for level in levels:
+        effects, places = (
+            random_effects(solution, level),
+            np.add.outer(starts, design.layout.levels[level]).ravel(),
+        )
+        coefficients[places] += effects[:, schools.codes] if schools and level > by else effects
     return coefficients
+
+
+def empirical_bayes(design: Design, solution: Solved, level: int) -> Floats:
+    return _add_effects(
+        fitted_coefficients(design, solution, level),
+        design,
+        solution,
+        range(level, len(design.levels)),
+        level,
+    )
+
+
+def curves_of_subjects(design: Design, solution: Solved, level: int | None) -> Floats:
+    """With the effects from `level` up, or with none."""
+    levels = range(0) if level is None else range(level, len(design.levels))
+    return _add_effects(fitted_coefficients(design, solution, 0), design, solution, levels, 0)
 
 
 def own_regressions(

@@ -51,6 +51,11 @@ def choose(design: Design, reml: bool, ddf: str | None, cov_type: str, cluster: 
                 f"use cov_type='CR1'."
             )
         ddf = "normal" if cov_type == "model" else ddf
+    if design.partitions is not None and cov_type == "CR2":
+        raise SpecificationError(
+            "cov_type='CR2' is not offered for a Dask DataFrame. Use 'CR1', which differs little "
+            "with many clusters."
+        )
     if ddf == "kenward-roger" and not reml:
         raise SpecificationError("ddf='kenward-roger' needs REML. Leave reml=False out.")
     if ddf == "hlm" and len(design.levels) > 1:

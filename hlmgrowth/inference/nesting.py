@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from math import isclose
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -133,7 +134,48 @@ class Rowwise:
         return ones if self.errors is None else np.vstack([ones, self.errors.predictors])
 
 
-def same_fixed_part(a: Rowwise, b: Rowwise) -> bool:
+class Pair(NamedTuple):
+    """How a second model stands to a first. Nesting is False also where we cannot tell."""
+
+    same_fixed_part: bool
+    second_contains_first: bool
+    first_contains_second: bool
+
+
+def relate(first: Data, second: Data) -> Pair:
+    (a, a_fit), (b, b_fit) = first, second
+    if a.held is not None and b.held is not None:
+        one, other = Rowwise(a, b), Rowwise(b, a)
+        return Pair(_same_fixed_part(one, other), _contains(other, one), _contains(one, other))
+    for design in (a, b) if a.errors or b.errors else ():
+        design.require_rows()
+    assert isinstance(a_fit, Solution) and isinstance(b_fit, Solution)
+    volumes = [np.log(np.diag(x.problem.conditioned.transform)).sum() for x in (a_fit, b_fit)]
+    same = _columns(a) == _columns(b) and abs(volumes[0] - volumes[1]) < 1e-6
+    return Pair(bool(same), _contains_by_name(b, a), _contains_by_name(a, b))
+
+
+def _columns(design: Design) -> set[frozenset[Any]]:
+    return {
+        frozenset(part for column in effect for part in column.parts) for effect in design.effects
+    }
+
+
+def _contains_by_name(large: Design, small: Design) -> bool:
+    """Without the rows, columns are the same if the formulas make them in the same way."""
+    for level, name in enumerate(small.levels):
+        if not (own := set(small.random_names(level))):
+            continue
+        if name not in large.levels:
+            return False
+        match, full = large.levels.index(name), len(own) > 1 and not small.hierarchy.diagonal[level]
+        if not own <= set(large.random_names(match)) or (full and large.hierarchy.diagonal[match]):
+            return False
+    arms = [x.arm and (x.groups, x.arm.expression.source) for x in (small, large)]
+    return _columns(small) <= _columns(large) and arms[0] in (None, arms[1])
+
+
+def _same_fixed_part(a: Rowwise, b: Rowwise) -> bool:
     """Whether REML likelihoods can be compared, which also needs columns of the same volume."""
     if len(a.fixed) != len(b.fixed) or not _spanned(a.fixed, b.fixed):
         return False
@@ -150,8 +192,7 @@ def _matching_level(small: Rowwise, level: int, large: Rowwise) -> int | None:
     return next((k for k in levels if _same_partition(small.units(level), large.units(k))), None)
 
 
-def contains(large: Rowwise, small: Rowwise) -> bool:
-    """False also where we cannot tell."""
+def _contains(large: Rowwise, small: Rowwise) -> bool:
     return (
         _has_family(large, small)
         and _spanned(small.fixed, large.fixed)
@@ -235,15 +276,10 @@ def _has_correlation(large: Rowwise, small: Rowwise) -> bool:
     )
 
 
-def adds_one_variance(large: Rowwise, small: Rowwise) -> bool:
-    """Whether the larger model has just one more random coefficient in one T, or negbin's α."""
-    sizes = [
-        sum(
-            len(x.design.layout.levels[k]) * (1 if k else x.design.hierarchy.n_arms)
-            for k in x.levels
-        )
-        * len(x.design.prefixes)
-        + bool(x.design.response and x.design.response.family.vanishes)
-        for x in (large, small)
-    ]
-    return sizes[0] - sizes[1] == 1
+def count_variances(design: Design) -> int:
+    """Those that are tested at a boundary: each T's, and negbin's α."""
+    sizes = (
+        len(design.random_names(k)) * (1 if k else design.hierarchy.n_arms)
+        for k in range(len(design.levels))
+    )
+    return sum(sizes) + bool(design.response and design.response.family.vanishes)

@@ -13,7 +13,7 @@ from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.units import one_per_unit
+from hlmgrowth.formula.units import Units, one_per_unit
 from hlmgrowth.inference.base import Extra, Inference
 
 
@@ -34,8 +34,12 @@ def read_clusters(design: Design, name: object) -> Clusters:
         return Clusters(design.levels[-1], tops)
     if not isinstance(name, str):
         raise SpecificationError(f"cluster must be a column's name, not a {type(name).__name__}.")
-    units, variable = design.units(-1), design.column(name)
-    cure = f"give cluster= a column whose units each hold whole values of {units.name}"
+    cure = f"give cluster= a column whose units each hold whole values of {design.levels[-1]}"
+    if design.partitions is None:
+        units, variable = design.units(-1), design.column(name)
+    else:
+        units = Units(tops, design.ids_at(1))
+        variable = design.group_variables.get(name) or design.partitions.by_subject(name, cure)
     variable = one_per_unit(variable, units, cure)
     if variable.missing is not None:
         raise DataError(
@@ -77,8 +81,12 @@ class Sandwich(Inference):
 
     def _scores(self) -> Floats:
         """(P, clusters), where the model's cov(γ̂) is the identity."""
-        self.design.require_rows()
         assert isinstance(self.solution, Solution)
+        if (partitions := self.design.partitions) is not None:
+            return self._totals(
+                fixed_scores(self.solution, partitions.residual_sums(self.solution.coefficients()))
+            )
+        self.design.require_rows()
         return self._totals(fixed_scores(self.solution))
 
     @cached_property

@@ -15,12 +15,20 @@ from hlmgrowth.engine.glmm.packed import PackedLikelihood
 from hlmgrowth.engine.glmm.problem import Problem
 from hlmgrowth.engine.glmm.solution import Solution
 from hlmgrowth.engine.threads import single_blas_thread
-from hlmgrowth.errors import DataError, DataWarning, QuadratureWarning, SpecificationError, warn
+from hlmgrowth.errors import (
+    DataError,
+    DataWarning,
+    QuadratureWarning,
+    SpecificationError,
+    not_on_dask,
+    warn,
+)
 from hlmgrowth.formula.building import build_design
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.families import read_distribution
 from hlmgrowth.formula.generalized import engine_data, pose_generalized, without_effects
 from hlmgrowth.formula.specification import Arguments
+from hlmgrowth.formula.table import is_dask
 from hlmgrowth.models import arguments
 from hlmgrowth.models.base import Model
 from hlmgrowth.results import describe
@@ -83,6 +91,8 @@ class HGLM(Model):
         trials : str, optional
             A column of the trials out of which a binomial outcome counts the successes.
         """
+        if is_dask(data):
+            raise not_on_dask("hglm")
         for name, value in (("correlation=", correlation), ("variance=", variance)):
             if value is not None:
                 raise normal_only(

@@ -25,10 +25,11 @@ from hlmgrowth.formula.estimability import (
     reduce_design,
 )
 from hlmgrowth.formula.specification import Arguments
-from hlmgrowth.formula.table import listing
+from hlmgrowth.formula.table import is_dask, listing
 from hlmgrowth.inference.methods import Choices, choose
 from hlmgrowth.models import arguments
 from hlmgrowth.models.base import Model
+from hlmgrowth.partitioned.building import build_partitioned
 from hlmgrowth.results.base import choice
 from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.results.hlm import HLMResults
@@ -74,7 +75,7 @@ class HLM(Model):
         formula : str
             Level 1: one subject's trajectory, such as `"score ~ months"`.
         data : table
-            A pandas or polars DataFrame or an Arrow table, with a row for each observation.
+            A pandas, polars or Dask DataFrame or an Arrow table, with a row for each observation.
         groups : str or list
             The column that identifies the subject, or for three levels `["child", "school"]`.
         level2 : str or dict, optional
@@ -106,16 +107,14 @@ class HLM(Model):
         eval_env : int or patsy.EvalEnvironment, optional
             Where formulas find your functions and constants; by default, where you call this.
         """
-        built = build_design(
-            Arguments(
-                formula, groups, level2, level3, random, tau, tau_by, correlation, variance, design
-            ),
-            data,
-            level2_data=level2_data,
-            missing=missing,
-            subset=subset,
-            namespace=arguments.caller_namespace(eval_env, 1),
+        given = Arguments(
+            formula, groups, level2, level3, random, tau, tau_by, correlation, variance, design
         )
+        options = {"level2_data": level2_data, "missing": missing, "subset": subset}
+        options["namespace"] = arguments.caller_namespace(eval_env, 1)
+        if is_dask(data):
+            return cls(*build_partitioned(given, data, **options))
+        built = build_design(given, data, **options)
         with single_blas_thread(len(built.observations.rows.y)):
             return cls(*reduce_design(built), reml=design is None)
 

@@ -1,6 +1,7 @@
 """Draw new outcomes from a fitted model, with new random effects."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hlmgrowth.engine.gaussian.whitening import transform_rows
 from hlmgrowth.engine.glmm import solution as glmm
 from hlmgrowth.engine.glmm.simulation import draw_outcome
 from hlmgrowth.formula.design import Design
+from hlmgrowth.refit import runner
 
 
 def simulate(design: Design, solution: Solved, generators: Sequence[np.random.Generator]) -> Floats:
@@ -33,3 +35,24 @@ def simulate(design: Design, solution: Solved, generators: Sequence[np.random.Ge
         )
         out += np.einsum("brn,rn->bn", draws.take(units.codes, axis=2), columns)
     return out + rows.curve(design.layout.coefficients(fit.params, design.level2_values))
+
+
+def simulate_lazily(design: Design, solution: Solved, rng: np.random.Generator) -> Any:
+    """For the rows of a Dask frame. Each partition draws its own level-1 errors."""
+    assert design.partitions is not None
+    fit, arms, schools = solution.fit, design.hierarchy.arms, design.hierarchy.schools
+    coefficients = design.layout.coefficients(fit.params, design.level2_values)
+    for number, block in enumerate(fit.space.blocks):
+        root = fit.tau_root(number)
+        effects = root @ rng.standard_normal((root.shape[1], len(design.ids_at(block.level))))
+        if block.level and schools:
+            effects = effects[:, schools.codes]
+        elif arms is not None:
+            effects *= arms == number
+        coefficients[design.layout.levels[block.level]] += effects
+    entropy, spread = runner.draw_entropy(rng), np.sqrt(fit.sigma2)
+    return design.partitions.lazily(
+        coefficients,
+        lambda k, _, curve: runner.generator(entropy, k).normal(curve, spread),
+        design.outcome_name,
+    )

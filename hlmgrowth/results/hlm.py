@@ -10,12 +10,14 @@ from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.limits import MAX_IMPLIED_ROWS
 from hlmgrowth.formula.newdata import read_one_subject
+from hlmgrowth.formula.table import is_dask
+from hlmgrowth.growth import coefficients
 from hlmgrowth.growth.prediction import Forecast
 from hlmgrowth.inference.design_based import LinearDesign
 from hlmgrowth.results.common import Results
 from hlmgrowth.results.linear_plots import LinearPlots
 from hlmgrowth.results.neighbours import Neighbours
-from hlmgrowth.results.prediction import Prediction
+from hlmgrowth.results.prediction import LazyPrediction, Prediction
 
 
 class HLMResults(LinearPlots, Neighbours, Results):
@@ -43,11 +45,25 @@ class HLMResults(LinearPlots, Neighbours, Results):
         self, exog: Any = None, *, level: str | None = None, history: Any = None
     ) -> pd.Series:
         """A forecast for each row of `exog`. The arguments are those of `get_prediction`."""
+        design = self._design
+        if design.partitions is not None and exog is None and history is None:
+            values = coefficients.curves_of_subjects(
+                design, self._solution, self._effects_level(level)
+            )
+            return design.partitions.lazily(values, lambda _, y, curve: curve)
         return self.get_prediction(exog, level=level, history=history).predicted_mean
+
+    def _effects_level(self, level: Any) -> int | None:
+        """The innermost whose effects are predicted, if any."""
+        return (
+            None
+            if isinstance(level, str) and level == "population"
+            else self._level_number(level, "population")
+        )
 
     def get_prediction(
         self, exog: Any = None, *, level: str | None = None, history: Any = None
-    ) -> Prediction:
+    ) -> Prediction | LazyPrediction:
         """Forecasts with standard errors and intervals.
 
         Parameters
@@ -60,8 +76,15 @@ class HLMResults(LinearPlots, Neighbours, Results):
         history : table, optional
             Observed rows of new subjects. They inform those subjects' curves, without a refit.
         """
-        design, population = self._design, isinstance(level, str) and level == "population"
-        number = None if population else self._level_number(level, "population")
+        design, number = self._design, self._effects_level(level)
+        if is_dask(exog):
+            return LazyPrediction(
+                self._without_rows() if design.partitions else self, exog, level, history
+            )
+        if design.partitions is not None and exog is None and history is None:
+            raise SpecificationError(
+                "get_prediction on a Dask fit needs exog=. Give it the Dask DataFrame."
+            )
         rows = self._new_rows(exog, history, number)
         return Prediction(Forecast(design, self._solution, rows, number), self._inference)
 

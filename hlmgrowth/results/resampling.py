@@ -14,7 +14,7 @@ from hlmgrowth.inference.sandwich import read_clusters
 from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.refit import runner
 from hlmgrowth.refit.refitter import Refit
-from hlmgrowth.refit.simulation import simulate
+from hlmgrowth.refit.simulation import simulate, simulate_lazily
 from hlmgrowth.results.base import Fitted
 
 
@@ -68,6 +68,8 @@ class Resampling(Fitted):
     def simulate(self, seed: Any = None) -> pd.Series:
         """A new outcome for the rows used, drawn from the fitted model with new random effects."""
         design, generator = self._design, runner.generator(runner.draw_entropy(seed), 0)
+        if design.partitions is not None:
+            return simulate_lazily(design, self._solution, generator)
         (values,) = simulate(design, self._solution, [generator])
         if (levels := design.outcome.levels) is not None:
             known = design.categories.get(design.outcome.expression.program.bare or "")

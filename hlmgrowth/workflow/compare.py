@@ -84,15 +84,11 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
             "they are "
             "censored at different limits. Compare families for the same kind of outcome."
         )
-    for fits in pairwise(results):
-        nesting.require_same_observations(*((x._design, x._solution) for x in fits))
-    pairs = [
-        (nesting.Rowwise(a._design, b._design), nesting.Rowwise(b._design, a._design))
-        for a, b in pairwise(results)
-    ]
-    reml = all(res.reml for res in results) and all(
-        nesting.same_fixed_part(*pair) for pair in pairs
-    )
+    pairs, data = [], [(res._design, res._solution) for res in results]
+    for fits in pairwise(data):
+        nesting.require_same_observations(*fits)
+        pairs.append(nesting.relate(*fits))
+    reml = all(res.reml for res in results) and all(pair.same_fixed_part for pair in pairs)
     solutions = [res._solution if reml else res._by_ml for res in results]
     notes = [f"Likelihoods are {'REML' if reml else 'ML'}."]
     if not reml and any(res.reml for res in results):
@@ -109,10 +105,11 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
     )
     tests = np.full((len(results), 4), np.nan)
     for row, pair in enumerate(pairs, 1):
-        small, large = pair if npar[row] >= npar[row - 1] else pair[::-1]
+        grows = npar[row] >= npar[row - 1]
+        added = nesting.count_variances(data[row][0]) - nesting.count_variances(data[row - 1][0])
         df, both = abs(npar[row] - npar[row - 1]), f"Models {labels[row - 1]} and {labels[row]}"
         chi2 = 2 * (llf[row] - llf[row - 1]) * np.sign(npar[row] - npar[row - 1])
-        if not nesting.contains(large, small):
+        if not (pair.second_contains_first if grows else pair.first_contains_second):
             notes.append(f"{both} are not nested, so there is no test: use AIC or BIC.")
         elif not df:
             notes.append(f"{both} are the same model.")
@@ -128,7 +125,7 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
                 chi2,
                 df,
                 tails[0],
-                np.mean(tails) if nesting.adds_one_variance(large, small) else np.nan,
+                np.mean(tails) if added == (1 if grows else -1) else np.nan,
             )
     columns = {
         "npar": npar,

@@ -41,8 +41,10 @@ def read(
     sheet: str | int | None = None,
     na_values: Any = None,
     labels: bool = True,
-) -> pd.DataFrame:
+) -> Any:
     """A CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, without its empty rows.
+
+    A folder of Parquet files gives a Dask DataFrame.
 
     `na_values` are further codes for missing values; SPSS's user-missing codes already are. With
     `labels`, a column whose values all have labels becomes categories, unless SPSS calls it a
@@ -82,6 +84,8 @@ class Reader:
         )
         self._codes, self._sheets = list(map(str, codes)), list[str]()
         self.labelled: list[str] = []
+        if self._path.is_dir():
+            self._suffix = ".parquet"
         if self._suffix not in (known := [*_TEXT, *_EXCEL, *_LABELLED, ".parquet"]):
             raise SpecificationError(
                 f"Cannot read {self._path.name!r} by its extension. Save it as one of "
@@ -95,7 +99,9 @@ class Reader:
         if not self._path.exists():
             raise DataError(f"There is no file {os.fspath(path)!r}. Check its name and folder.")
 
-    def read(self) -> pd.DataFrame:
+    def read(self) -> Any:
+        if self._path.is_dir():
+            return self._folder()
         kind = (
             self._text
             if self._suffix in _TEXT
@@ -117,6 +123,31 @@ class Reader:
         if len(data.columns) - unnamed < 2 and (hint := self.hint(data, [])):
             raise DataError(f"{self._path.name} was not read as a table. {hint}")
         return data
+
+    def _folder(self) -> Any:
+        dd = optional("dask.dataframe", "dask", "Reading a folder of Parquet files")
+        try:
+            data = dd.read_parquet(os.fspath(self._path))
+            types = data.dtypes
+        except Exception as error:
+            raise DataError(
+                f"Cannot read the folder {self._path.name}: {' '.join(str(error).split())[:200]}. "
+                f"It must hold "
+                ".parquet files that all have the same columns."
+            ) from None
+        if not len(types):
+            raise DataError(
+                f"The folder {self._path.name} has no .parquet files. Give a file, or a folder of "
+                f"those."
+            )
+        # A column that names subfolders, as in year=2020, arrives as categories.
+        whole = [
+            k
+            for k, x in types.items()
+            if isinstance(x, pd.CategoricalDtype) and x.categories.dtype.kind == "i"
+        ]
+        data = data.astype(dict.fromkeys(whole, "int64")) if whole else data
+        return data.map_partitions(self._without_codes, meta=data._meta) if self._codes else data
 
     def _cells(self) -> dict[str, Any]:
         """The options that pandas' two readers share."""

@@ -6,12 +6,13 @@ S = Z'V⁻¹Z, K = Z'HH'Z and Z'dd'Z, which is several times faster.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.gaussian.conditioning import Columns
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, whitener
 from hlmgrowth.engine.symmetric import sandwich, svec, units
@@ -20,7 +21,7 @@ from hlmgrowth.engine.symmetric import sandwich, svec, units
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plain(Likelihood):
     z: Floats  # (q, q, m)
-    columns: Floats  # (b, q, P + 1, m): Qᵢ'[Xᵢ yᵢ] in the working basis
+    columns: Floats | Columns  # (b, q, P + 1, m): Qᵢ'[Xᵢ yᵢ] in the working basis
     weights: Floats | None = None  # (b, m): how many times each group counts
 
     @property
@@ -30,14 +31,23 @@ class Plain(Likelihood):
     def take(self, replicates: Ints) -> Self:
         fields = {name: getattr(self, name) for name in ("columns", "within", "nobs", "weights")}
         own = (1, len(replicates))
-        changed = {
-            k: a[replicates] for k, a in fields.items() if a is not None and len(a) not in own
+        changed: dict[str, Any] = {
+            k: a[replicates]
+            for k, a in fields.items()
+            if isinstance(a, np.ndarray) and len(a) not in own
         }
         return replace(self, **changed) if changed else self
 
     def _parts(self, b: int) -> Iterator[slice]:
         q, _, m = self.z.shape
         return chunks(m, b * q * max(self.n_fixed + 1, q))
+
+    def _columns(self, part: slice) -> Floats:
+        return (
+            self.columns.of(part)[None]
+            if isinstance(self.columns, Columns)
+            else self.columns[..., part]
+        )
 
     def _weigh(self, values: Floats, part: slice) -> Floats:
         """Values (b, ..., groups) times their groups' weights."""
@@ -51,7 +61,7 @@ class Plain(Likelihood):
         gram, log_det = np.zeros((b, *self.within.shape[1:])), np.zeros(b)
         for part in self._parts(b):
             whiteners[..., part] = j = whitener(self.z[..., part], psi)
-            white = stacks.product(j, self.columns[..., part])
+            white = stacks.product(j, self._columns(part))
             gram += (self._weigh(white, part) @ white.swapaxes(-1, -2)).sum(axis=1)
             log_det -= 2 * self._weigh(np.log(stacks.diagonal(j).prod(axis=1)), part).sum(axis=1)
         return gram, log_det, whiteners
@@ -61,7 +71,7 @@ class Plain(Likelihood):
     ) -> Iterator[tuple[slice, Floats, Floats]]:
         """Z'[H d], and (b, 3, q, q, groups) for S, K and Z'dd'Z; unstandardized, only S."""
         for part in self._parts(len(point.theta)):
-            j, columns = point.state[..., part], self.columns[..., part]
+            j, columns = point.state[..., part], self._columns(part)
             white_z = stacks.transpose(stacks.product(j, self.z[..., part]))
             if standardize is not None:
                 columns = stacks.times(columns, standardize)

@@ -99,7 +99,9 @@ class Problem:
             return self.nested(reml)
         return Plain(
             z=self.reduction.z,
-            columns=self.conditioned.columns[None],
+            columns=columns
+            if (columns := self.conditioned.columns).held is None
+            else columns.held[None],
             weights=None if self.totals is None else self.totals[None],
             **self._shared(reml),
         )
@@ -163,9 +165,9 @@ class Problem:
 
     @cached_property
     def _reduced_batches(self) -> list[Batch]:
-        z, columns = (a.swapaxes(0, 1) for a in (self.reduction.z, self.conditioned.columns))
+        z, columns = self.reduction.z.swapaxes(0, 1), self.conditioned.columns
         return [
-            self._batch(subjects, z.take(subjects, -1), columns.take(subjects, -1), None)
+            self._batch(subjects, z.take(subjects, -1), columns.of(subjects).swapaxes(0, 1), None)
             for subjects in self._runs(len(z) * self._width)
         ]
 

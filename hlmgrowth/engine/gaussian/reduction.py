@@ -13,6 +13,7 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks
+from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Layout, Rows
 from hlmgrowth.engine.triangles import invert, triangle
 
@@ -172,3 +173,53 @@ def reduce_rows(
     remainder = np.zeros((len(layout.column) + 1,) * 2)
     remainder[np.ix_(effects, effects)] = triangle(remainders(), len(effects))
     return Reduction(layout, level2, scale, z, projected, remainder, sizes)
+
+
+class Pooler:
+    """Joins the reductions of sets of rows, among which a group may be split.
+
+    The two triangles of such a group are stacked, and reduced again as if they were rows.
+    """
+
+    def __init__(self, layout: Layout, level2: Floats, scale: Floats) -> None:
+        q, m, width = len(scale), level2.shape[1], len(layout.column) + 1
+        projected = np.zeros((q, len(layout.nonrandom) + 1, m))
+        self._whole = Reduction(
+            layout,
+            level2,
+            scale,
+            np.zeros((q, q, m)),
+            projected,
+            np.zeros((width, width)),
+            np.zeros(m, np.intp),
+        )
+
+    def add(self, groups: slice | Ints, part: Reduction) -> None:
+        whole, effects = self._whole, np.ix_(*[within_effects(part.layout)] * 2)
+        remainders, z, projected = [whole.remainder, part.remainder], part.z, part.projected
+        if len(z) and len(split := np.flatnonzero(whole.sizes[groups])):
+            seen = split + groups.start if isinstance(groups, slice) else groups[split]
+            merged = self._merge(seen, z[..., split], projected[..., split])
+            z, projected = z.copy(), projected.copy()
+            z[..., split], projected[..., split] = merged.z, merged.projected
+            remainders.append(merged.remainder)
+        whole.z[..., groups], whole.projected[..., groups] = z, projected
+        whole.sizes[groups] += part.sizes
+        whole.remainder[effects] = triangle((x[effects].T for x in remainders), effects[0].size)
+
+    def _merge(self, groups: Ints, z: Floats, projected: Floats) -> Reduction:
+        whole, layout, q = self._whole, self._whole.layout, len(z)
+        values = np.empty((layout.n_columns + 1, len(groups), 2 * q))
+        values[layout.random] = np.concatenate([whole.z[..., groups], z]).transpose(1, 2, 0)
+        values[[*layout.nonrandom, -1]] = np.concatenate(
+            [whole.projected[..., groups], projected]
+        ).transpose(1, 2, 0)
+        flat = values.reshape(len(values), -1)
+        rows = Rows(
+            flat[-1], flat[:-1], Grouping(np.arange(len(groups)).repeat(2 * q), len(groups))
+        )
+        return reduce_rows(rows, layout, whole.level2[:, groups], np.eye(q))
+
+    @property
+    def reduction(self) -> Reduction:
+        return self._whole

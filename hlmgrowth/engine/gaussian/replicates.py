@@ -70,7 +70,9 @@ class Replicates:
         pieces = list(
             project(stacked, np.arange(q), self._reduction.basis, np.arange(q, q + b - 1))
         )
-        columns = np.repeat(self._likelihood.columns, b, axis=0)
+        columns = np.repeat(
+            self._solution.problem.conditioned.columns.of(slice(None))[None], b, axis=0
+        )
         columns[:, :, -1] += np.concatenate([x.triangle[:, q:] for x in pieces], axis=2).swapaxes(
             0, 1
         )

@@ -20,19 +20,20 @@ def _by_top(solution: Solution, values: Floats) -> Floats:
     return values if weights is None else values * weights.top
 
 
-def fixed_scores(solution: Solution) -> Floats:
-    """(P, groups), where the model's cov(γ̂) is I. X'V⁻¹r is X' times the whitened EB residuals."""
+def fixed_scores(solution: Solution, sums: Floats | None = None) -> Floats:
+    """(P, groups), where the model's cov(γ̂) is I. X'V⁻¹r is X' times the whitened EB residuals.
+
+    `sums` (p, m) are those of the level-1 columns times the residuals, if the rows are elsewhere.
+    """
     problem, fit = solution.problem, solution.fit
-    rows, found = problem.weigh(problem.whiten(fit.alpha)), None
-    reduction = problem.reduction if problem.errors is None else solution.reduction
-    if problem.weights is not None:
-        found = posterior(
-            reduction, problem.hierarchy, fit.roots, fit.params, problem.weights.subjects
-        )
-    residuals = (rows.y - rows.curve(solution.coefficients(found))) / fit.sigma2
-    sums = np.array([rows.grouping.sums(column * residuals) for column in rows.columns])
-    sums = sums.reshape(len(rows.columns), rows.grouping.n_groups)
-    return fit.cov_root.T @ _by_top(solution, reduction.layout.combine(sums, reduction.level2))
+    if sums is None:
+        rows, found = problem.weigh(problem.whiten(fit.alpha)), None
+        if (weights := problem.weights) is not None:
+            reduction = problem.reduction if problem.errors is None else solution.reduction
+            found = posterior(reduction, problem.hierarchy, fit.roots, fit.params, weights.subjects)
+        sums = rows.sums_with(rows.y - rows.curve(solution.coefficients(found)))
+    scores = problem.reduction.layout.combine(sums, problem.reduction.level2)
+    return (fit.cov_root.T / fit.sigma2) @ _by_top(solution, scores)
 
 
 def _outer(vectors: Floats) -> Floats:

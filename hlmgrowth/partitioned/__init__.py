@@ -1,0 +1,1 @@
+"""Linear models of a Dask DataFrame: a few passes over its partitions, and no shuffle."""

@@ -1,0 +1,159 @@
+"""The fitted rows of a Dask frame: their reduction, and what later needs another pass over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.gaussian.reduction import Pooler, Reduction, reduce_rows, within_effects
+from hlmgrowth.engine.grouping import Grouping
+from hlmgrowth.engine.rows import Layout, Rows
+from hlmgrowth.engine.triangles import triangle
+from hlmgrowth.formula.coding import Coding
+from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.table import as_table
+from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read_units
+from hlmgrowth.formula.variables import Variable, read_variable
+from hlmgrowth.partitioned.census import values_by_subject
+from hlmgrowth.partitioned.passes import Passes, Piece, join
+
+
+class Coded(NamedTuple):
+    """How a worker codes its rows."""
+
+    outcome: Factor
+    level1: Coding
+
+    def rows(self, piece: Piece) -> Rows:
+        columns = self.level1.apply(piece.frame, len(piece.table))
+        return Rows(self.outcome.apply(piece.frame)[0], columns, piece.grouping)
+
+
+class Overview(NamedTuple):
+    nobs: int
+    scale: Floats  # as `column_scale`
+    factors: dict[str, Floats]  # (width, m): those that are constant within every subject
+    columns: dict[int, Floats]  # (1, m): the same for the random columns
+
+
+def _by_subject(values: Floats, grouping: Grouping) -> Floats | None:
+    values = np.atleast_2d(values)
+    if not all(constant_within(row, grouping.codes, grouping.n_groups) for row in values):
+        return None
+    own = np.empty((len(values), grouping.n_groups))
+    own[:, grouping.codes] = values
+    return own
+
+
+def _overview(
+    coded: Coded, random: Ints, piece: Piece
+) -> tuple[Floats, int, dict[Any, Floats | None]]:
+    values = {source: factor.apply(piece.frame) for source, factor in coded.level1.factors.items()}
+    columns = coded.level1.subset(random).build(values, n_rows := len(piece.table))
+    sloped: dict[Any, Floats] = {
+        int(k): x for k, x in zip(random, columns, strict=True) if coded.level1.columns[k].parts
+    }
+    constants = {key: _by_subject(x, piece.grouping) for key, x in {**values, **sloped}.items()}
+    return triangle([columns], len(columns)), n_rows, constants
+
+
+def _reduce(coded: Coded, layout: Layout, scale: Floats, piece: Piece, level2: Floats) -> Reduction:
+    return replace(reduce_rows(coded.rows(piece), layout, level2, scale), level2=level2[:0])
+
+
+def _residual_sums(coded: Coded, piece: Piece, coefficients: Floats) -> Floats:
+    rows = coded.rows(piece)
+    return rows.sums_with(rows.y - rows.curve(coefficients))
+
+
+def _curve(
+    coded: Coded,
+    finish: Callable[[Floats, Floats], Floats],
+    name: Any,
+    piece: Piece,
+    coefficients: Floats,
+) -> pd.Series:
+    rows = coded.rows(piece)
+    return pd.Series(finish(rows.y, rows.curve(coefficients)), piece.table.index, name=name)
+
+
+def _column(name: str, cure: str, groups: list[str], piece: Piece) -> pd.Series:
+    return values_by_subject(piece.table, read_units(piece.table, groups), name, cure)
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedRows:
+    data: Any  # the Dask frame
+    passes: Passes
+
+    coded: Coded
+    ids: pd.Index
+
+    def overview(self, random: Ints) -> Overview:
+        m, triangles, total = len(self.ids), [], 0
+        constants: dict[Any, Floats] = {}
+        varying: set[Any] = set()
+        for part, (r, n_rows, found) in self.passes.run(partial(_overview, self.coded, random)):
+            triangles.append(r.T)
+            total += n_rows
+            for key, own in found.items():
+                if own is not None and key not in varying:
+                    if key not in constants:
+                        constants[key] = np.full((len(own), m), np.nan)
+                    if not (
+                        np.abs(constants[key][:, part.places] - own) > 1e-12 * np.abs(own).max()
+                    ).any():
+                        constants[key][:, part.places] = own
+                        continue
+                varying.add(key)
+                constants.pop(key, None)
+        return Overview(
+            total,
+            triangle(triangles, len(random)) / np.sqrt(total),
+            {key: x for key, x in constants.items() if isinstance(key, str)},
+            {key: x for key, x in constants.items() if isinstance(key, int)},
+        )
+
+    def reduce(self, layout: Layout, level2: Floats, scale: Floats) -> Reduction:
+        pooler = Pooler(layout, level2, scale)
+        needed = level2[: None if len(within_effects(layout)) > 1 else 0]
+        for part, reduction in self.passes.run(partial(_reduce, self.coded, layout, scale), needed):
+            pooler.add(part.places, reduction)
+        return pooler.reduction
+
+    def residual_sums(self, coefficients: Floats) -> Floats:
+        sums = np.zeros_like(coefficients)
+        for part, own in self.passes.run(partial(_residual_sums, self.coded), coefficients):
+            sums[:, part.places] += own
+        return sums
+
+    def by_subject(self, name: str, cure: str) -> Variable:
+        names, passes = as_table(self.data._meta), self.passes
+        names.column(name)  # which says if there is none
+        wanted = dict.fromkeys([*passes.groups, *passes.row_columns, name])
+        tasks = self.data[[x for x in wanted if x in self.data.columns]].to_delayed()
+        parts = [part._replace(task=tasks[part.number]) for part in passes.parts]
+        columns = replace(passes, parts=parts).results(partial(_column, name, cure, passes.groups))
+        everyone = np.arange(len(self.ids))
+        codes = np.concatenate([everyone[part.places] for part in parts])
+        return one_per_unit(read_variable(name, join(columns)), Units(codes, self.ids), cure)
+
+    def lazily(
+        self,
+        coefficients: Floats,
+        finish: Callable[[int, Floats, Floats], Floats],
+        name: Any = None,
+    ) -> Any:
+        import dask.dataframe as dd
+
+        tasks = [
+            self.passes.tasks(
+                partial(_curve, self.coded, partial(finish, k), name), [part], coefficients
+            )[0]
+            for k, part in enumerate(self.passes.parts)
+        ]
+        return dd.from_delayed(tasks, pd.Series([], self.data._meta.index, float, name))
