@@ -110,9 +110,11 @@ def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity
     taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
     tau = taus if arms is None else taus[:, arms]
     weights = design.group_weights(level)
-    by_group, squares, columns = (
-        np.where(usable, tau / (tau + variances), np.nan),
-        departures**2 / variances,
+    by_group = tau + variances  # in place from here on, for tens of millions of groups
+    standardized = departures / np.sqrt(by_group)
+    np.divide(tau, by_group, out=by_group)[:, ~usable] = np.nan
+    squares, columns = (
+        np.divide(np.square(departures, out=departures), variances, out=departures),
         [],
     )
 
@@ -138,7 +140,7 @@ def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity
         )
     return Heterogeneity(
         by_group,
-        departures / np.sqrt(tau + variances),
+        standardized,
         mean(by_group, usable),
         *map(np.concatenate, zip(*columns, strict=True)),
     )

@@ -25,9 +25,9 @@ import hlmgrowth as hg
 COMBINED = "score ~ years * (ses + arm)"
 
 
-def cohort(n):
+def cohort(n, seed=2):
     """Simulated: five visits a subject on average, each at its own time."""
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(seed)
     child = np.arange(n).repeat(rng.integers(3, 8, n))
     wave = pd.Series(child).groupby(child).cumcount().to_numpy()
     years = wave + rng.normal(0, 0.15, len(child))

@@ -57,10 +57,15 @@ class Plain(Likelihood):
 
     def _factorize(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         b, (psi,) = len(theta), self.space.psis(theta)
-        whiteners = np.empty((b, *self.z.shape))
+        held = not isinstance(
+            self.columns, Columns
+        )  # else memory is short, and they are made again
+        whiteners = np.empty((b, *self.z.shape) if held else (b, 0))
         gram, log_det = np.zeros((b, *self.within.shape[1:])), np.zeros(b)
         for part in self._parts(b):
-            whiteners[..., part] = j = whitener(self.z[..., part], psi)
+            j = whitener(self.z[..., part], psi)
+            if held:
+                whiteners[..., part] = j
             white = stacks.product(j, self._columns(part))
             gram += (self._weigh(white, part) @ white.swapaxes(-1, -2)).sum(axis=1)
             log_det -= 2 * self._weigh(np.log(stacks.diagonal(j).prod(axis=1)), part).sum(axis=1)
@@ -70,8 +75,10 @@ class Plain(Likelihood):
         self, point: Point, standardize: Floats | None
     ) -> Iterator[tuple[slice, Floats, Floats]]:
         """Z'[H d], and (b, 3, q, q, groups) for S, K and Z'dd'Z; unstandardized, only S."""
+        (psi,) = self.space.psis(point.theta)
         for part in self._parts(len(point.theta)):
-            j, columns = point.state[..., part], self._columns(part)
+            j = point.state[..., part] if point.state.ndim > 2 else whitener(self.z[..., part], psi)
+            columns = self._columns(part)
             white_z = stacks.transpose(stacks.product(j, self.z[..., part]))
             if standardize is not None:
                 columns = stacks.times(columns, standardize)

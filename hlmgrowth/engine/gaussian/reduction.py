@@ -78,12 +78,16 @@ class Reduction:
 
     def residuals(self, params: Floats) -> Floats:
         """(q, m): Qᵢ'(yᵢ - Xᵢγ)."""
-        coefficients = self.layout.coefficients(params, self.level2)
-        return (
-            self.projected[:, -1]
-            - stacks.apply(self.z, self.scale @ coefficients[self.layout.random])
-            - stacks.apply(self.projected[:, :-1], coefficients[self.layout.nonrandom])
-        )
+        layout, out = self.layout, self.projected[:, -1].copy()
+        for part in chunks(len(self.sizes), layout.n_columns):
+            coefficients = layout.coefficients(params, self.level2[:, part])
+            out[:, part] -= stacks.apply(
+                self.z[..., part], self.scale @ coefficients[layout.random]
+            )
+            out[:, part] -= stacks.apply(
+                self.projected[:, :-1, part], coefficients[layout.nonrandom]
+            )
+        return out
 
 
 class Projection(NamedTuple):
