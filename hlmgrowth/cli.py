@@ -7,150 +7,28 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from hlmgrowth.demo import demo
 from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.formula.families import FAMILIES
+from hlmgrowth.flags import (
+    ARGUMENTS,
+    DESIGN,
+    FILE_OPTIONS,
+    in_order,
+    make_parser,
+    read_family,
+    read_formulas,
+    read_structure,
+)
 from hlmgrowth.formula.syntax import parse_model
-from hlmgrowth.formula.table import as_table, is_dask, listing
-from hlmgrowth.inference.methods import COV_TYPES, DDF_METHODS
+from hlmgrowth.formula.table import is_dask
 from hlmgrowth.models.hglm import hglm
 from hlmgrowth.models.hlm import hlm
 from hlmgrowth.report import files
 from hlmgrowth.sampling.design import SurveyDesign
-from hlmgrowth.sampling.replication import METHODS
-from hlmgrowth.structures import STRUCTURES
-from hlmgrowth.structures.censoring import Censored
 from hlmgrowth.workflow.reading import Reader
-
-_FILE_OPTIONS = ("sep", "decimal", "encoding", "skiprows", "sheet")
-_DESIGN = ("strata", "psu", "fpc", "weights", "group_weights")
-_CATEGORICAL = ["binomial", "ordinal", "nominal"]
-_GENERALIZED = ("link", "trials", "offset", "exposure")
-_FLAGS = [*_FILE_OPTIONS, *_DESIGN, "na_values", "groups", "level2", "level3", "random", "tau"]
-_FLAGS += [
-    "tau_by",
-    "correlation",
-    "variance",
-    "ddf",
-    "cov_type",
-    "cluster",
-    "method",
-    "maxiter",
-    "time",
-    *_GENERALIZED,
-    "family",
-    "n_quad",
-    "lower",
-    "upper",
-]
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="hlmgrowth", description="Hierarchical linear models of change."
-    )
-    parser.add_argument("--version", action="version", version=f"hlmgrowth {version('hlmgrowth')}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("demo", help="run Bryk & Raudenbush's analysis on simulated data")
-    example = 'example: hlmgrowth fit study.sav "score ~ months" --groups child --level2 "~ hours"'
-    fit = commands.add_parser(
-        "fit", help="fit a model to a data file", epilog=example, allow_abbrev=False
-    )
-    fit.add_argument(
-        "file",
-        help="a row for each visit: CSV, TSV, Excel, SPSS, Stata, SAS, "
-        "Parquet, or a folder of Parquet files",
-    )
-    fit.add_argument("formula", help='level 1, such as "score ~ months"')
-    add = fit.add_argument_group("the model").add_argument
-    add(
-        "--groups",
-        required=True,
-        action="append",
-        metavar="COLUMN",
-        help="the subject's id; repeat it for the school's",
-    )
-    keyed: dict[str, Any] = {"action": "append", "metavar": "FORMULA"}
-    add(
-        "--level2",
-        help='the subject\'s predictors, "~ hours"; or repeat it as "months = ~ hours"',
-        **keyed,
-    )
-    add("--level3", help="the school's predictors, written in the same way", **keyed)
-    add("--random", help='what varies, by default everything: "~ 1", or "school = ~ 1"', **keyed)
-    add("--tau", choices=["unstructured", "diagonal"])
-    add("--tau-by", metavar="COLUMN", help="a T for each of its values")
-    add("--correlation", help='such as "AR1(wave)" or "ARMA(wave, 1, 1)"')
-    add("--variance", help='such as "~ age", "Known(v)" or "PerGroup()"')
-    for name in _DESIGN:
-        add(f"--{name.replace('_', '-')}", metavar="COLUMN", help="of a survey design")
-    add = fit.add_argument_group("an outcome that is not normal").add_argument
-    add("--family", choices=list(FAMILIES))
-    add("--link", help="logit, probit or cloglog; for gamma, log or inverse")
-    add("--trials", metavar="COLUMN", help="of which a binomial outcome counts the successes")
-    add("--offset", metavar="COLUMN", help="added to the linear predictor")
-    add("--exposure", metavar="COLUMN", help="whose logarithm is added")
-    add("--lower", type=float, metavar="LIMIT", help="the floor of a censored outcome")
-    add("--upper", type=float, metavar="LIMIT", help="and its ceiling")
-    add("--categories", nargs="+", metavar="NAME", help="the outcome's, lowest or baseline first")
-    add("--n-quad", type=int, metavar="N", help="quadrature points; 1 is Laplace's method")
-    add = fit.add_argument_group("the fit").add_argument
-    add("--ml", action="store_true", help="full maximum likelihood, not REML")
-    add("--method", choices=["fisher", "em"])
-    add("--maxiter", type=int)
-    add("--ddf", choices=list(DDF_METHODS))
-    add("--cov-type", choices=[*COV_TYPES, *(name for name in METHODS if name != "replicate")])
-    add("--cluster", metavar="COLUMN", help="for robust standard errors")
-    add = fit.add_argument_group("reading the file").add_argument
-    add("--sep", help='between fields, such as ";" or "\\t"')
-    add("--decimal", help='the decimal mark, such as ","')
-    add("--encoding", help="such as cp1252 or utf-16; by default UTF-8")
-    add("--skiprows", type=int, metavar="N", help="the rows above the header")
-    add("--sheet", help="the name of an Excel sheet, or its number from 1")
-    add(
-        "--na-values",
-        nargs="+",
-        action="extend",
-        metavar="CODE",
-        help="codes for missing, such as -99 .",
-    )
-    add("--no-labels", action="store_true", help="keep labelled SPSS and Stata columns as numbers")
-    add = fit.add_argument_group("output").add_argument
-    add("--report", metavar="FILE.html", help="write the report")
-    add("--coefs", metavar="FILE.csv", help="write each subject's coefficients, as .csv or .xlsx")
-    add(
-        "--time", metavar="COLUMN", help="the time axis of the report's figures, if it is not plain"
-    )
-    return parser
-
-
-def _formulas(flag: str, given: list[str] | None) -> Any:
-    matches = [re.fullmatch(r"([^~]+?)\s*=\s*(~.*)", text) for text in given or ()]
-    keyed = {match[1].strip(): match[2] for match in matches if match}
-    if given and len(keyed) < len(given) > 1:
-        raise SpecificationError(
-            f'Give {flag}= once, or give each a key of its own, as in "months = ~ hours".'
-        )
-    return keyed or (given[0] if given else None)
-
-
-def _structure(text: str | None) -> Any:
-    """The object for a call such as AR1(wave). Any other text is passed on."""
-    match = re.fullmatch(r"\s*(?:hg\.)?(\w+)\((.*)\)\s*", text or "")
-    if not match or match[1] not in STRUCTURES:
-        return text
-    values = [part.strip(" '\"") for part in match[2].split(",") if part.strip()]
-    try:
-        make: Any = STRUCTURES[match[1]]
-        return make(*values[:1], *(int(x) if x.isdigit() else x for x in values[1:]))
-    except TypeError:
-        raise SpecificationError(f"{text!r} has the wrong number of arguments.") from None
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
@@ -165,39 +43,11 @@ def _check_outputs(args: argparse.Namespace) -> None:
                 raise SpecificationError(f"{path!r} is the data file. Write to another name.")
 
 
-def _family(args: argparse.Namespace) -> dict[str, Any]:
-    """The arguments that hglm has beside those of hlm."""
-    needs = {name: list(FAMILIES) for name in [*_GENERALIZED, "n_quad"]}
-    needs |= {"lower": ["censored"], "upper": ["censored"], "categories": _CATEGORICAL}
-    for name, families in needs.items():
-        if getattr(args, name) is not None and args.family not in families:
-            raise SpecificationError(
-                f"--{name.replace('_', '-')} needs --family {' or '.join(families)}."
-            )
-    if args.family is None:
-        return {}
-    family = Censored(args.lower, args.upper) if args.family == "censored" else args.family
-    return {"family": family, **{name: getattr(args, name) for name in _GENERALIZED}}
-
-
-def _in_order(data: Any, outcome: str, categories: list[str]) -> Any:
-    column = as_table(data).column(outcome).dropna()
-    numeric = column.dtype.kind in "iuf"
-    labels = column.map("{:g}".format if numeric else str).astype(str).str.strip()
-    if len(set(categories)) < len(categories) or set(labels) - {*categories, ""}:
-        raise SpecificationError(
-            f"--categories must name each value of {outcome} once: {listing(sorted(set(labels)))}."
-        )
-    return data.assign(
-        **{outcome: labels[labels != ""].astype(pd.CategoricalDtype(categories, ordered=True))}
-    )
-
-
 def _fit(args: argparse.Namespace) -> int:
     _check_outputs(args)
-    family = _family(args)
+    family = read_family(args)
     outcome = parse_model(args.formula)[0]
-    options = {name: getattr(args, name) for name in _FILE_OPTIONS}
+    options = {name: getattr(args, name) for name in FILE_OPTIONS}
     reader = Reader(
         args.file,
         options,
@@ -213,19 +63,22 @@ def _fit(args: argparse.Namespace) -> int:
         )
     if not set(args.groups) <= set(data.columns) and (hint := reader.hint(data, args.groups)):
         raise DataError(f"{args.file} has no column {args.groups[0]!r}. {hint}")
-    design = {name: getattr(args, name) for name in _DESIGN if getattr(args, name) is not None}
+    design = {name: getattr(args, name) for name in DESIGN if getattr(args, name) is not None}
     if args.categories:
-        data = _in_order(data, outcome, args.categories)
+        data = in_order(data, outcome, args.categories)
     make: Any = hglm if family else hlm
     model = make(
         args.formula,
         data,
         groups=args.groups,
-        **{name: _formulas(name, getattr(args, name)) for name in ("level2", "level3", "random")},
+        **{
+            name: read_formulas(name, getattr(args, name))
+            for name in ("level2", "level3", "random")
+        },
         tau=args.tau,
         tau_by=args.tau_by,
-        correlation=_structure(args.correlation),
-        variance=_structure(args.variance),
+        correlation=read_structure(args.correlation),
+        variance=read_structure(args.variance),
         design=SurveyDesign(**design) if design else None,
         eval_env=-1,
         **family,
@@ -262,7 +115,9 @@ def _fit(args: argparse.Namespace) -> int:
 def _say(kind: str, message: object, *_: object) -> None:
     """The library's messages name arguments, and here those are flags."""
     text = re.sub(
-        rf"\b({'|'.join(_FLAGS)})=", lambda match: f"--{match[1].replace('_', '-')} ", str(message)
+        rf"\b({'|'.join(ARGUMENTS)})=",
+        lambda match: f"--{match[1].replace('_', '-')} ",
+        str(message),
     )
     text = re.sub(r"(--[\w-]+) (?=[ .,:]|$)", r"\1", text).replace(
         "Convert it with pd.to_numeric, or read", "Read"
@@ -272,7 +127,7 @@ def _say(kind: str, message: object, *_: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may be outside its encoding
     if args.command == "demo":

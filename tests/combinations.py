@@ -43,24 +43,26 @@ KINDS = {
 }
 
 
-def both(data, tau=None, **options):
+def both(data, tau=None, given=None, design=None, **options):
+    """`given` is the same data in another form."""
     textbook = dense_models.Model(data, **options)
-    given = {"groups": "id", "random": textbook.random}
+    levels = {"groups": "id", "random": textbook.random}
     if textbook.school_random:
-        given = {
+        levels = {
             "groups": ["id", "school"],
             "random": {"id": textbook.random, "school": textbook.school_random},
             "level3": {"Intercept": "poor", "t": "poor"},
         }
     model = hg.hlm(
         "y ~ t + w",
-        data,
+        data if given is None else given,
+        design=design or None,
         level2={"Intercept": "x", "t": "x"},
         tau=tau,
         tau_by="arm" if textbook.by_arm else None,
         correlation=CORRELATIONS[textbook.correlation],
         variance=VARIANCES[textbook.variance],
-        **given,
+        **levels,
     )
     return model, textbook
 

@@ -330,7 +330,8 @@ def test_reports_tables_and_figures(kind, tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "generalized linear model" in page and "left out" not in page
     tidy = hg.table([res, hg.pool([res, res])]).tidy()
-    assert_allclose(tidy.query("model == 'Model 2' and part != 'fit'").se, res.packed_bse)
+    pooled = tidy.query("model == 'Model 2' and part != 'fit'").set_index("term")
+    assert_allclose(pooled.se[res.packed_bse.index], res.packed_bse)
     figure = res.plot_mean_growth(at={"x": 0.4, "t": [-1, 0]}, level="population")
     expected = np.ravel(res.predict(NEW[:1].assign(n=1), level="population"))
     assert_allclose([ax.lines[0].get_ydata()[0] for ax in figure.axes], expected)

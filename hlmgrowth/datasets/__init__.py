@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from hlmgrowth.checks import suggest
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.table import suggest
 
 __all__ = ["describe", "load", "names", "path"]
 

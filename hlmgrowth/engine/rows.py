@@ -104,11 +104,6 @@ class Layout:
         varies[self.random] = True
         return np.flatnonzero(~varies)
 
-    @cached_property
-    def equation_sizes(self) -> Ints:
-        """(p,): the number of fixed effects in each coefficient's level-2 equation."""
-        return np.bincount(self.column, minlength=self.n_columns)
-
     def combine(self, columns: Floats, level2: Floats) -> Floats:
         """Fixed-effect columns (..., P, k) from level-1 columns (..., p, k) and values (w, k)."""
         return columns[..., self.column, :] * level2[self.value]

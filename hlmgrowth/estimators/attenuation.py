@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hlmgrowth.checks import suggest
 from hlmgrowth.engine.arrays import Floats, Ints, complex_step
 from hlmgrowth.engine.symmetric import smat, svec
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.specification import same_name
-from hlmgrowth.formula.table import suggest
 from hlmgrowth.inference.base import Inference
 
 

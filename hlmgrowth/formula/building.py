@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hlmgrowth.checks import choice
 from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
@@ -31,8 +32,7 @@ def read_specification(
     arguments: Arguments, table: Table, level2_data: Any, missing: Any, namespace: Any
 ) -> tuple[Specification, Table | None]:
     """With `level2_data` as a table."""
-    if not isinstance(missing, str) or missing not in ("drop", "raise"):
-        raise SpecificationError(f"missing={missing!r} is not offered. Use 'drop' or 'raise'.")
+    choice("missing", missing, ("drop", "raise"))
     level2_table = None if level2_data is None else as_table(level2_data, "level2_data")
     columns = table.names + ([] if level2_table is None else level2_table.names)
     return specify(arguments, Scope(columns, len(table), namespace), table.names), level2_table

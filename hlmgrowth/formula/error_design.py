@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
@@ -13,7 +14,6 @@ from hlmgrowth.formula.expressions import Expression, Frame
 from hlmgrowth.formula.factors import Factor, learn_factor, learn_numbers
 from hlmgrowth.formula.limits import MAX_DENSE_ROWS, MAX_OWN_VARIANCES
 from hlmgrowth.formula.specification import Specification
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.units import Units
 from hlmgrowth.structures.correlation import MAX_PARAMETERS, Correlation, Occasions
 from hlmgrowth.structures.error_structure import ErrorStructure

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.conditioning import CollinearError, ExactFitError
@@ -17,7 +18,6 @@ from hlmgrowth.engine.triangles import dependent_columns
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.coding import Column
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.units import constant_within
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.expressions import Expression, Frame
 from hlmgrowth.formula.functions import Categorical
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.variables import Variable, read_variable
 
 Values = NDArray[Any]  # numbers (width, rows), or codes (rows,) into a factor's levels

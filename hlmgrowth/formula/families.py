@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from statsmodels.genmod import families as statsmodels_families
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.glmm.amounts import CensoredNormal, Gamma, NegativeBinomial, Poisson
 from hlmgrowth.engine.glmm.categories import Binomial, Nominal, Ordinal
 from hlmgrowth.engine.glmm.family import Family
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.table import listing
 from hlmgrowth.structures.censoring import Censored
 
 _KINDS: list[type[Family]] = [

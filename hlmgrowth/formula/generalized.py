@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.gaussian.fit import UnidentifiedError, check_identified
 from hlmgrowth.engine.glmm.amounts import CensoredNormal
 from hlmgrowth.engine.glmm.coordinates import Coordinates
@@ -14,7 +15,6 @@ from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.estimability import explain_unidentified, reduce_design
 from hlmgrowth.formula.response import Response
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.units import constant_within
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Bools, Floats
 from hlmgrowth.engine.glmm.amounts import CensoredNormal, Gamma, Poisson
 from hlmgrowth.engine.glmm.categories import Binomial, Categories, Nominal, Ordinal
@@ -17,7 +18,6 @@ from hlmgrowth.formula.factors import Factor, as_variable, learn_factor, learn_n
 from hlmgrowth.formula.families import Distribution
 from hlmgrowth.formula.functions import Categorical
 from hlmgrowth.formula.limits import MAX_CATEGORIES
-from hlmgrowth.formula.table import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats, chunks
 from hlmgrowth.engine.triangles import dependent_columns, triangle
 from hlmgrowth.errors import DataError, SpecificationError
@@ -13,7 +14,7 @@ from hlmgrowth.formula.factors import learn_numbers
 from hlmgrowth.formula.limits import check_size
 from hlmgrowth.formula.sample import complete_rows
 from hlmgrowth.formula.syntax import Terms, parse_model
-from hlmgrowth.formula.table import Table, listing
+from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import read
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from hlmgrowth.checks import choice, listing, suggest
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.expressions import Expression, Scope, resolve
 from hlmgrowth.formula.families import Distribution
 from hlmgrowth.formula.limits import check_size
 from hlmgrowth.formula.syntax import Terms, parse_model, parse_terms
-from hlmgrowth.formula.table import listing, suggest
 from hlmgrowth.structures.correlation import Correlation
 from hlmgrowth.structures.variances import PerGroup, Proportional, Variance
 
@@ -159,10 +159,8 @@ def _check_structures(given: Arguments, groups: list[str], columns: list[Any]) -
             f"level3= needs a third level, as in groups=[{groups[0]!r}, 'school']."
         )
     for tau in _by_level("tau", given.tau, groups):
-        if tau is not None and not (isinstance(tau, str) and tau in ("diagonal", "unstructured")):
-            raise SpecificationError(
-                f"tau={tau!r} is not offered. Use 'unstructured' or 'diagonal'."
-            )
+        if tau is not None:
+            choice("tau", tau, ("unstructured", "diagonal"))
     for argument, name in given.distribution.columns.items() if given.distribution else ():
         _column(argument, name, columns)
     if given.tau_by is not None:

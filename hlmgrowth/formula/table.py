@@ -1,13 +1,13 @@
 """The caller's data, from any supported library, as named pandas columns read on demand."""
 
-import difflib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import suggest
 from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.errors import DataError, SpecificationError, not_on_dask
 
@@ -112,18 +112,3 @@ def _from_polars(column: Any) -> pd.Series:
     if type(column.dtype).__name__ == "Enum":
         return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))
     return pd.Series(list(column) if column.dtype.is_nested() else column.to_numpy())
-
-
-def suggest(name: object, choices: Iterable[object]) -> str:
-    """A sentence with the nearest of `choices`, or else with the first few."""
-    by_key = {str(choice).strip().lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(str(name).lower(), by_key, n=1):
-        return f"Did you mean {by_key[close[0]]!r}?"
-    return f"Choose from {listing(by_key.values())}."
-
-
-def listing(items: Iterable[object], most: int = 12) -> str:
-    shown = [repr(item) for item in items]
-    return ", ".join(shown[:most] or ["none"]) + (
-        f" and {len(shown) - most} more" * (len(shown) > most)
-    )

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api import types
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Bools, Ints
 from hlmgrowth.errors import DataError
-from hlmgrowth.formula.table import listing
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Weights
 from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.formula.table import Table, listing
+from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable
 from hlmgrowth.sampling.design import SurveyDesign

@@ -19,7 +19,8 @@ from hlmgrowth.engine.glmm.solution import Solution
 from hlmgrowth.engine.rows import Hierarchy
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.newdata import UNSEEN, History, NewRows
+from hlmgrowth.formula.lookup import UNSEEN, History
+from hlmgrowth.formula.newdata import NewRows
 
 # The innermost level whose effects are predicted; or none, or the mean over all of them.
 Target = int | Literal["population", "average"]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats, complex_step
 from hlmgrowth.engine.triangles import dependent_columns, triangle
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design, join_names
-from hlmgrowth.formula.table import listing
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.components import covariance_of
 

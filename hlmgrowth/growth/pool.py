@@ -12,7 +12,7 @@ from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Rows
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.newdata import UNSEEN, History
+from hlmgrowth.formula.lookup import UNSEEN, History
 
 
 class Pool(NamedTuple):

@@ -19,7 +19,8 @@ from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.symmetric import psd_root
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.newdata import UNSEEN, NewRows
+from hlmgrowth.formula.lookup import UNSEEN
+from hlmgrowth.formula.newdata import NewRows
 from hlmgrowth.growth.pool import Pool, gather_pool
 from hlmgrowth.growth.serial import carried_over, unobserved
 from hlmgrowth.inference.base import Extra, Inference

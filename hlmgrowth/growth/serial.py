@@ -7,7 +7,7 @@ from hlmgrowth.engine.gaussian.absorption import inner
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.gaussian.whitening import ErrorRows, make_whitener, row_batches
 from hlmgrowth.errors import DataError
-from hlmgrowth.formula.newdata import UNSEEN
+from hlmgrowth.formula.lookup import UNSEEN
 
 
 def unobserved(pool: Problem, subjects: Ints, errors: ErrorRows) -> Ints:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.variables import Variable
 
 _POINTS = 41

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hlmgrowth.checks import check_count, choice
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.fitted import Fit, Solved
-from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
+from hlmgrowth.errors import ConvergenceWarning, DataError, warn
 from hlmgrowth.formula.design import Design
 from hlmgrowth.refit import runner
 from hlmgrowth.refit.refitter import Refit, Refitter, Variation
@@ -20,8 +21,7 @@ class Resampler:
     def __init__(
         self, design: Design, solution: Solved, kind: Any, clusters: Ints, seed: Any
     ) -> None:
-        if not isinstance(kind, str) or kind not in ("parametric", "cases"):
-            raise SpecificationError(f"kind={kind!r} is not offered. Use 'parametric' or 'cases'.")
+        choice("kind", kind, ("parametric", "cases"))
         self._refitter, self._kind, self._clusters = Refitter.of(design, solution), kind, clusters
         self._entropy = runner.draw_entropy(seed)
 
@@ -61,7 +61,7 @@ class Resampler:
 
 
 def _run(job: Callable[[range], list[Any]], n: Any, batch: int, n_jobs: Any) -> dict[int, Any]:
-    results = runner.run(job, runner.check_count("n", n), batch, n_jobs, "bootstrap")
+    results = runner.run(job, check_count("n", n), batch, n_jobs, "bootstrap")
     draws = {replicate: x for replicate, x in enumerate(results) if x is not None}
     if len(draws) < 2:
         raise DataError(

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from hlmgrowth.checks import suggest
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.specification import same_name
-from hlmgrowth.formula.table import suggest
 from hlmgrowth.formula.variables import Variable, read_variable
 from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.wald import critical

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, special, stats
 from statsmodels.stats.multitest import multipletests
 
+from hlmgrowth.checks import check_alpha
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.inference.base import Inference
@@ -20,14 +21,6 @@ class WaldTest(NamedTuple):
     df_num: int
     df_denom: float
     pvalue: float
-
-
-def check_alpha(alpha: object) -> float:
-    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
-        raise SpecificationError(
-            f"alpha={alpha!r} must lie between 0 and 1. For a 95% interval give alpha=0.05."
-        )
-    return float(alpha)
 
 
 def two_sided(t: Floats, df: Floats) -> Floats:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from hlmgrowth.checks import check_count, listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.packed import unpack
 from hlmgrowth.engine.gaussian.problem import Problem
 from hlmgrowth.engine.symmetric import psd_root
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.table import listing
 from hlmgrowth.sampling.replication import METHODS as SURVEY_METHODS
 
 
@@ -33,12 +33,6 @@ def caller_namespace(eval_env: Any, depth: int) -> Any:
         raise SpecificationError(f"eval_env={eval_env} is above the outermost call.") from None
 
 
-def flag(name: str, value: Any, default: bool) -> bool:
-    if value is not None and not isinstance(value, bool | np.bool_):
-        raise SpecificationError(f"{name}={value!r} must be True or False.")
-    return default if value is None else bool(value)
-
-
 def refuse_survey_options(cov_type: Any, **options: Any) -> None:
     given = [f"{name}=" for name, value in options.items() if value is not None]
     if isinstance(cov_type, str) and cov_type in SURVEY_METHODS:
@@ -50,8 +44,8 @@ def refuse_survey_options(cov_type: Any, **options: Any) -> None:
 
 
 def check_limits(maxiter: Any, tol: Any) -> None:
-    if maxiter is not None and not (isinstance(maxiter, Integral) and int(maxiter) >= 0):
-        raise SpecificationError(f"maxiter={maxiter!r} must be a whole number, 0 or more.")
+    if maxiter is not None:
+        check_count("maxiter", maxiter, 0)
     if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
         raise SpecificationError(f"tol={tol!r} must be a positive number, such as 1e-8.")
 

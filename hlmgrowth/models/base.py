@@ -9,6 +9,7 @@ import pandas as pd
 from statsmodels.base.data import ModelData, handle_data
 from statsmodels.base.model import LikelihoodModel
 
+from hlmgrowth.checks import choice
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
@@ -19,7 +20,6 @@ from hlmgrowth.inference.sandwich import read_clusters
 from hlmgrowth.models import arguments
 from hlmgrowth.refit.runner import draw_entropy
 from hlmgrowth.results import describe
-from hlmgrowth.results.base import choice
 from hlmgrowth.results.common import Results
 from hlmgrowth.sampling.replication import choose_method
 from hlmgrowth.storage import State

@@ -1,12 +1,12 @@
 """The hierarchical generalized linear model."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_count, flag
 from hlmgrowth.engine.fitted import InvalidStartError, Solved
 from hlmgrowth.engine.glmm.coordinates import Coordinates
 from hlmgrowth.engine.glmm.fit import MAX_NODES, MAX_POINTS, default_points, fit_problem
@@ -166,7 +166,7 @@ class HGLM(Model):
         ddf : {"normal"}, optional
             Z tests with robust errors too, in place of t on the clusters less one.
         """
-        if arguments.flag("reml", reml, False):
+        if flag("reml", reml, False):
             raise normal_only("reml=True", "Leave it out: this fit is by ML.")
         if method is not None and not (isinstance(method, str) and method == "newton"):
             raise normal_only(f"method={method!r}", "Leave it out.")
@@ -201,9 +201,7 @@ class HGLM(Model):
             return self._conclude(solution, choices, n_jobs)
 
     def _read_points(self, n_quad: Any) -> int:
-        if isinstance(n_quad, bool) or not isinstance(n_quad, Integral) or int(n_quad) < 1:
-            raise SpecificationError(f"n_quad={n_quad!r} must be a whole number, 1 or more.")
-        points, size = int(n_quad), self._coordinates.dimensions[0]
+        points, size = check_count("n_quad", n_quad, 1), self._coordinates.dimensions[0]
         if points > 1 and len(self._design.levels) > 1:
             raise SpecificationError(
                 "Three levels are fitted by Laplace's method only. Give n_quad=1, or leave it out."

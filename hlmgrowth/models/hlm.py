@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import choice, flag, listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.fit import METHODS, InvalidStartError, UnidentifiedError, fit_problem
@@ -25,12 +26,11 @@ from hlmgrowth.formula.estimability import (
     reduce_design,
 )
 from hlmgrowth.formula.specification import Arguments
-from hlmgrowth.formula.table import is_dask, listing
+from hlmgrowth.formula.table import is_dask
 from hlmgrowth.inference.methods import Choices, choose
 from hlmgrowth.models import arguments
 from hlmgrowth.models.base import Model
 from hlmgrowth.partitioned.building import build_partitioned
-from hlmgrowth.results.base import choice
 from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.results.hlm import HLMResults
 from hlmgrowth.sampling.design import SurveyDesign
@@ -164,7 +164,7 @@ class HLM(Model):
             Worker processes for a survey's replicates.
         """
         design = self._design
-        reml = arguments.flag("reml", reml, design.survey is None)
+        reml = flag("reml", reml, design.survey is None)
         method = choice("method", "fisher" if method is None else method, METHODS)
         choices = self._choose(
             reml, ddf, cov_type, cluster, fay=fay, n_replicates=n_replicates, seed=seed

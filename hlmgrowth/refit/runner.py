@@ -28,12 +28,6 @@ def generator(entropy: int, replicate: int) -> np.random.Generator:
     return np.random.default_rng([entropy, replicate])
 
 
-def check_count(name: str, n: Any, least: int = 2) -> int:
-    if not isinstance(n, Integral) or int(n) < least:
-        raise SpecificationError(f"{name}={n!r} must be a whole number, {least} or more.")
-    return int(n)
-
-
 def run(job: Callable[[range], list[T]], n: int, batch: int, n_jobs: Any, label: str) -> list[T]:
     """`job` does a run of replicates. The runs are the same whatever `n_jobs` is."""
     if not isinstance(n_jobs, Integral) or n_jobs == 0:

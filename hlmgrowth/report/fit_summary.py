@@ -1,9 +1,7 @@
 """Lay out the summary of a fitted model."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,91 +21,14 @@ from hlmgrowth.report.document import (
     pvalue,
 )
 from hlmgrowth.report.equations import (
-    Coefficient,
-    LeftSide,
     level_equations,
     numbered,
     pi,
     random_effect,
 )
+from hlmgrowth.report.fit_notes import boundary_notes, model_notes, sample_notes
+from hlmgrowth.report.fit_values import METHOD_NAMES, FitValues
 from hlmgrowth.report.summary import Summary
-
-METHOD_NAMES = {"fisher": "Fisher scoring", "em": "EM", "newton": "Newton's method"}
-
-
-class BlockValues(NamedTuple):
-    """One T."""
-
-    level: int
-    label: str  # empty for the subjects' only T
-    n_groups: int
-    variances: pd.DataFrame  # variance, sd, chi2, df, pvalue, n_groups, reliability
-    correlations: pd.DataFrame | None  # None if it is diagonal
-    rank: int
-
-    @property
-    def where(self) -> str:
-        return f" ({self.label})" * bool(self.label)
-
-
-class ErrorValues(NamedTuple):
-    sigma2: float | None  # None if the family has none
-    meaning: str  # of sigma2, if it is not every row's variance
-    structure: str
-    parameters: pd.DataFrame  # estimate, se
-    at_boundary: Sequence[str]
-    zero: bool
-
-
-class FamilyValues(NamedTuple):
-    name: str  # with its link
-    integration: str  # in a few words
-    method: str  # the same within a sentence
-    ratios: pd.DataFrame | None  # ratio, lower, upper; the name of its columns says of what
-    title: str  # of its own parameters
-    doubt: str | None  # about the quadrature
-    notes: Sequence[str]
-
-
-@dataclass(frozen=True, eq=False)
-class FitValues:
-    outcome: str
-    left_side: LeftSide
-    family: FamilyValues | None
-    prefixes: Sequence[str]  # of the names of each linear predictor's coefficients
-    groups: Sequence[str]
-    coefficients: Sequence[Coefficient]
-    sizes: Sequence[pd.Series]  # the rows of each subject, then the subjects of each school
-    dropped_rows: int
-    dropped_groups: int
-    missing: Mapping[str, int]
-    repeated_ids: int
-    reml: bool
-    method: str
-    n_iter: int
-    shortfall: str | None  # why the fit did not converge
-    singular: bool
-    criteria: Mapping[str, float]  # the log-likelihood and what follows from it
-    survey: str | None  # the design, in words
-    inference: str
-    alpha: float
-    fixed: pd.DataFrame  # estimate, se, df, statistic, pvalue, lower, upper
-    blocks: Sequence[BlockValues]
-    errors: ErrorValues
-    shares: pd.Series | None  # of each coefficient's variance, at level 3
-
-    @property
-    def warnings(self) -> list[str]:
-        doubt = self.family and self.family.doubt
-        return [
-            *[f"NOT CONVERGED. {self.shortfall}"] * bool(self.shortfall),
-            *filter(None, [doubt]),
-        ]
-
-    @property
-    def tested(self) -> bool:
-        """Whether the variances have chi-square tests."""
-        return not (self.survey or self.family)
 
 
 def summarize(values: FitValues, title: str, labels: Mapping[str, str]) -> Summary:
@@ -138,7 +59,7 @@ def summarize(values: FitValues, title: str, labels: Mapping[str, str]) -> Summa
                 values.family.title if values.family else "Level-1 errors", ["Estimate", "SE"], rows
             )
         )
-    if notes := [*boundary_notes(values), *_model_notes(values), *_sample_notes(values)]:
+    if notes := [*boundary_notes(values), *model_notes(values), *sample_notes(values)]:
         blocks.append(Notes(notes))
     document = Document(title, blocks)
     tables = [
@@ -258,89 +179,3 @@ def _correlations(matrix: pd.DataFrame, where: str) -> Table:
         for k in range(labels is names, len(names))
     ]
     return Table(f"Correlations of the random coefficients{where}", header[:-1], rows)
-
-
-def _boundary(block: BlockValues) -> str:
-    names = block.variances.index
-    if zero := list(names[block.variances["variance"] == 0]):
-        return f"the variance of {' and of '.join(zero)}{block.where} is estimated as zero"
-    assert block.correlations is not None
-    matrix = block.correlations.to_numpy()
-    for i, j in np.argwhere(np.triu(np.abs(matrix) > 1 - 1e-9, 1)):
-        pair = f"{names[i]} with {names[j]}{block.where}"
-        return f"the correlation of {pair} is estimated as {matrix[i, j]:+.0f}"
-    return f"the {len(names)} random coefficients{block.where} vary in only {block.rank} dimensions"
-
-
-def boundary_notes(values: FitValues) -> Iterator[str]:
-    if found := [_boundary(block) for block in values.blocks if block.rank < len(block.variances)]:
-        yield (
-            f"Singular fit: {'; '.join(found)}. The groups differ no more in some respect than "
-            "error alone would make them, which is common with few groups or few visits. The fixed "
-            "effects can be used. Do not read the boundary value as a finding about the "
-            "population; consider fewer coefficients in random=."
-        )
-    if names := values.errors.at_boundary:
-        yield (
-            f"Singular fit: {', '.join(names[:5])}{' and others' * (len(names) > 5)} has run to "
-            "the end of its range. The fixed effects can be used; consider "
-            + ("family='poisson'." if values.family else "a simpler level-1 structure.")
-        )
-    if values.errors.zero:
-        yield (
-            "Singular fit: the level-1 variance is estimated as zero, because each group's own "
-            "curve can pass through all its rows. Reliabilities and chi-square tests mean little "
-            "here; consider fewer coefficients in random=."
-        )
-
-
-def _model_notes(values: FitValues) -> Iterator[str]:
-    yield from values.family.notes if values.family else ()
-    if (errors := values.errors).structure:
-        yield (
-            f"Level-1 errors: {errors.structure}."
-            + f" Residual variance: {errors.meaning}." * bool(errors.meaning)
-        )
-    if diagonal := {
-        values.groups[x.level]: 1
-        for x in values.blocks
-        if x.correlations is None and len(x.variances) > 1
-    }:
-        yield f"The random coefficients of {' and of '.join(diagonal)} are held uncorrelated."
-    if (
-        values.shares is not None
-        and values.shares.index.nlevels == 1
-        and values.shares.notna().any()
-    ):
-        shares = ", ".join(f"{name} {share:.1%}" for name, share in values.shares.dropna().items())
-        yield f"Share of each variance that is between values of {values.groups[1]}: {shares}."
-
-
-def _sample_notes(values: FitValues) -> Iterator[str]:
-    if values.dropped_rows:
-        counts = ", ".join(f"{name} in {count}" for name, count in values.missing.items())
-        groups = f", and with them {_count(values.dropped_groups, 'group')}"
-        yield (
-            f"Dropped for missing values: {_count(values.dropped_rows, 'row')}"
-            f"{groups * bool(values.dropped_groups)} (missing {counts})."
-        )
-    if values.survey:
-        yield values.survey
-    if values.repeated_ids:
-        yield (
-            f"{_count(values.repeated_ids, 'value')} of {values.groups[0]} in more than one "
-            f"{values.groups[1]}: each counts as a different subject there."
-        )
-    for block in values.blocks:
-        if len(block.variances) and (used := block.variances["n_groups"].iloc[0]) < block.n_groups:
-            yield (
-                f"{'Chi-square tests and r' if values.tested else 'R'}eliabilities use the {used} "
-                f"of {block.n_groups} groups{block.where} with enough distinct rows for a "
-                "regression of their own. Everything else uses all."
-            )
-    if values.reml:
-        yield "REML likelihoods, AIC and BIC compare only models with the same fixed effects."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

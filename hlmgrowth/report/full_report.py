@@ -8,7 +8,9 @@ from typing import NamedTuple
 from hlmgrowth.report import html
 from hlmgrowth.report.document import Document, Equations, Notes
 from hlmgrowth.report.equations import combined_equation
-from hlmgrowth.report.fit_summary import METHOD_NAMES, FitValues, boundary_notes, summarize
+from hlmgrowth.report.fit_notes import boundary_notes
+from hlmgrowth.report.fit_summary import summarize
+from hlmgrowth.report.fit_values import METHOD_NAMES, FitValues
 
 
 class Picture(NamedTuple):

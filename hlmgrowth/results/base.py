@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.newdata import NewRows, fitted_rows, read_new_rows
-from hlmgrowth.formula.table import listing
 from hlmgrowth.inference.base import Inference
 
 
@@ -54,11 +54,3 @@ def normal_only(what: str, instead: str) -> SpecificationError:
     return SpecificationError(
         f"{what} is for a normal (Gaussian) outcome, as hg.hlm fits. {instead}"
     )
-
-
-def choice(name: str, value: Any, offered: Any) -> str:
-    if not isinstance(value, str) or value not in offered:
-        raise SpecificationError(
-            f"{name}={value!r} is not offered. Choose from {listing(offered)}."
-        )
-    return value

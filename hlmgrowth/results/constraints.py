@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.table import listing
 
 
 def read_constraints(hypotheses: Any, names: list[str]) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from hlmgrowth.engine.glmm.amounts import CensoredNormal
 from hlmgrowth.formula.design import Design, join_names
 from hlmgrowth.formula.response import Response
 from hlmgrowth.report.equations import Coefficient, LeftSide, Predictor
-from hlmgrowth.report.fit_summary import METHOD_NAMES
+from hlmgrowth.report.fit_values import METHOD_NAMES
 from hlmgrowth.structures.variances import Known, PerGroup
 
 _LEFT_SIDES = {"log": "log(E[{}])", "inverse": "1/E[{}]", "identity": "latent {}"}

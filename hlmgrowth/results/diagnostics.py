@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from hlmgrowth.checks import check_count, choice
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
@@ -15,8 +16,7 @@ from hlmgrowth.formula.factors import learn_numbers
 from hlmgrowth.growth import assumptions
 from hlmgrowth.growth.heterogeneity import heterogeneity
 from hlmgrowth.inference import influence
-from hlmgrowth.refit.runner import check_count
-from hlmgrowth.results.base import Fitted, choice
+from hlmgrowth.results.base import Fitted
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,9 +10,9 @@ import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
+from hlmgrowth.checks import listing, suggest
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.table import listing, suggest
 from hlmgrowth.inference import wald
 from hlmgrowth.results.base import Fitted
 from hlmgrowth.results.constraints import read_constraints, read_covariance

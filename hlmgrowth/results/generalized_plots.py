@@ -10,7 +10,8 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.glmm.family import Outcome
 from hlmgrowth.engine.glmm.solution import Solution
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.formula.newdata import UNSEEN, NewRows, fitted_rows
+from hlmgrowth.formula.lookup import UNSEEN
+from hlmgrowth.formula.newdata import NewRows, fitted_rows
 from hlmgrowth.formula.response import Response
 from hlmgrowth.formula.variables import read_variable
 from hlmgrowth.growth.expected import Expected, Target, Where

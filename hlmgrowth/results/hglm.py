@@ -5,10 +5,11 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import choice
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.growth.expected import Where
 from hlmgrowth.results import describe
-from hlmgrowth.results.base import choice, normal_only
+from hlmgrowth.results.base import normal_only
 from hlmgrowth.results.common import Results
 from hlmgrowth.results.generalized_plots import GeneralizedPlots
 from hlmgrowth.results.prediction import GeneralizedPrediction

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import choice, listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.table import listing
 from hlmgrowth.growth import coefficients
 from hlmgrowth.growth.heterogeneity import (
     Heterogeneity,
@@ -19,8 +19,8 @@ from hlmgrowth.growth.heterogeneity import (
     heterogeneity,
     variance_explained,
 )
-from hlmgrowth.inference.nesting import require_same_observations
-from hlmgrowth.results.base import Fitted, choice
+from hlmgrowth.inference.same_rows import require_same_observations
+from hlmgrowth.results.base import Fitted
 
 
 class Level(Fitted):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import choice
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.inference import margins, wald
-from hlmgrowth.results.base import Fitted, choice
+from hlmgrowth.results.base import Fitted
 from hlmgrowth.results.estimates import contrast_table
 
 _MAX_LEVELS = 100

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_alpha, check_count, choice, listing
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.newdata import NewRows, read_new_rows
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.units import one_per_unit
 from hlmgrowth.growth.timeline import Timeline, find_time
 from hlmgrowth.inference import margins, wald
-from hlmgrowth.refit.runner import check_count
-from hlmgrowth.results.base import choice
 from hlmgrowth.results.levels import Level, LevelResults
 from hlmgrowth.results.margins import Margins
 
@@ -179,7 +177,7 @@ class Plotting(Level, Margins, ABC):
         tables: dict[str, dict[str, pd.DataFrame]] = {}
         for setting, line in product(settings, lines):
             found = self._mean_curves(
-                timeline, grid, setting | ({by: line} if by else {}), wald.check_alpha(alpha), level
+                timeline, grid, setting | ({by: line} if by else {}), check_alpha(alpha), level
             )
             for panel, table in found.items():
                 title = ", ".join(

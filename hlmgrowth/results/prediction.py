@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_alpha, listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataWarning, warn
 from hlmgrowth.formula.newdata import NewRows
-from hlmgrowth.formula.table import listing
 from hlmgrowth.growth.expected import Expected
 from hlmgrowth.growth.prediction import Forecast, Uncertainty
 from hlmgrowth.inference import wald
@@ -75,7 +75,7 @@ class Prediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the true score, or with `obs` for a new observation."""
-        wald.check_alpha(alpha)
+        check_alpha(alpha)
         se, df = (values[int(obs)] for values in self._uncertainty)
         reach = wald.critical(alpha, df) * se
         bounds = [self._by_row(self._mean + sign * reach).to_numpy() for sign in (-1, 1)]
@@ -130,7 +130,7 @@ class LazyPrediction:
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """The forecast, its standard error and both intervals."""
         return self._map(
-            wald.check_alpha(alpha), pd.DataFrame(None, self._exog._meta.index, _COLUMNS, float)
+            check_alpha(alpha), pd.DataFrame(None, self._exog._meta.index, _COLUMNS, float)
         )
 
 

@@ -16,7 +16,7 @@ from hlmgrowth.report.equations import combined_equation, level_equations
 from hlmgrowth.report.summary import Summary
 from hlmgrowth.results import describe
 from hlmgrowth.results.plotting import Plotting
-from hlmgrowth.results.summarizing import fit_values
+from hlmgrowth.results.summarizing import fit_values, split_thresholds
 
 
 class Reporting(Plotting):
@@ -47,7 +47,11 @@ class Reporting(Plotting):
             f"Groups ({name})": len(x) for name, x in zip(values.groups, values.sizes, strict=True)
         }
         fit = pd.Series({"Observations": self.nobs, **counts, **values.criteria}, dtype=float)
-        parts = {"fixed": values.fixed, "variance": variances, "fit": fit.to_frame("estimate")}
+        parts = {
+            "fixed": values.fixed,
+            **split_thresholds(self._design, variances),
+            "fit": fit.to_frame("estimate"),
+        }
         return pd.concat(parts, names=["part", "term"]).reset_index()
 
     def report(self, path: Any, *, title: str | None = None, time: str | None = None) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_alpha
 from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.inference.bootstrap import Resampler
 from hlmgrowth.inference.methods import Choices
 from hlmgrowth.inference.sandwich import read_clusters
-from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.refit import runner
 from hlmgrowth.refit.refitter import Refit
 from hlmgrowth.refit.simulation import simulate, simulate_lazily

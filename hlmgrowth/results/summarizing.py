@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.formula.building import repeated_ids
+from hlmgrowth.formula.design import Design
 from hlmgrowth.inference import components
-from hlmgrowth.report.fit_summary import BlockValues, ErrorValues, FamilyValues, FitValues
+from hlmgrowth.report.fit_values import BlockValues, ErrorValues, FamilyValues, FitValues
 from hlmgrowth.results import describe
 from hlmgrowth.structures.variances import Known, PerGroup, Proportional
 
@@ -46,6 +47,17 @@ def fit_values(res: Any, alpha: float, outcome: Any = None) -> FitValues:
         errors=_errors(res),
         shares=res.school_share if schools is not None else None,
     )
+
+
+def split_thresholds(design: Design, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The parameters after the fixed effects, by their part of a tidy table."""
+    response = design.response
+    if response is None or not response.family.has_thresholds:
+        return {"variance": table}
+    return {
+        "threshold": table[-response.family.n_extras :],
+        "variance": table[: -response.family.n_extras],
+    }
 
 
 def _family(res: Any, alpha: float) -> FamilyValues:

@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_alpha, choice, listing
 from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.fit import METHODS, fit_problem
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import ConvergenceWarning, DataError, SpecificationError, warn
 from hlmgrowth.formula.specification import same_name
-from hlmgrowth.formula.table import listing
 from hlmgrowth.growth.latent import latent_regression
 from hlmgrowth.inference import components, margins
 from hlmgrowth.inference.components import Component
 from hlmgrowth.inference.profile import Profile
-from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.results import describe
-from hlmgrowth.results.base import choice
 from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.results.margins import grid_index
 from hlmgrowth.results.resampling import Bootstrap, Resampling

@@ -10,6 +10,7 @@ import pandas as pd
 from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 
+from hlmgrowth.checks import choice
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.glmm.amounts import Poisson
 from hlmgrowth.engine.glmm.categories import Binomial
@@ -23,7 +24,6 @@ from hlmgrowth.formula.weighting import check_design
 from hlmgrowth.inference.design_based import classical_variances
 from hlmgrowth.models.arguments import caller_namespace
 from hlmgrowth.refit.runner import draw_entropy
-from hlmgrowth.results.base import choice
 from hlmgrowth.results.estimates import Estimates
 from hlmgrowth.sampling.design import SurveyDesign
 from hlmgrowth.sampling.replication import Method, choose_method

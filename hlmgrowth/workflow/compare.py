@@ -14,6 +14,7 @@ from hlmgrowth.engine.glmm import solution as glmm
 from hlmgrowth.engine.glmm.fit import fit_problem
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.inference import nesting
+from hlmgrowth.inference.same_rows import require_same_observations
 from hlmgrowth.results.common import Results
 
 _ROUNDING = 1e-6  # of a deviance
@@ -86,7 +87,7 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
         )
     pairs, data = [], [(res._design, res._solution) for res in results]
     for fits in pairwise(data):
-        nesting.require_same_observations(*fits)
+        require_same_observations(*fits)
         pairs.append(nesting.relate(*fits))
     reml = all(res.reml for res in results) and all(pair.same_fixed_part for pair in pairs)
     solutions = [res._solution if reml else res._by_ml for res in results]

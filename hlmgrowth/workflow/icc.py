@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hlmgrowth.checks import check_alpha
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.single_level import SingleLevel
 from hlmgrowth.formula.table import as_table
 from hlmgrowth.formula.units import read_units
-from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.models.arguments import caller_namespace
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, stats
 
+from hlmgrowth.checks import check_alpha, listing
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
 from hlmgrowth.errors import SpecificationError
@@ -17,9 +18,7 @@ from hlmgrowth.formula.functions import FUNCTIONS
 from hlmgrowth.formula.program import compile_factor
 from hlmgrowth.formula.specification import same_name
 from hlmgrowth.formula.syntax import parse_terms
-from hlmgrowth.formula.table import listing
 from hlmgrowth.formula.variables import Variable
-from hlmgrowth.inference.wald import check_alpha
 from hlmgrowth.models.arguments import caller_namespace
 from hlmgrowth.results.hlm import HLMResults
 

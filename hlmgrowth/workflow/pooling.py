@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import listing
 from hlmgrowth.errors import DataError, SpecificationError
-from hlmgrowth.formula.table import listing
 from hlmgrowth.report.document import Document, Notes, Row, Table, decimals, estimate
 from hlmgrowth.report.fit_summary import estimates_table
 from hlmgrowth.report.summary import Summary
 from hlmgrowth.results import describe
 from hlmgrowth.results.common import Results
 from hlmgrowth.results.estimates import Estimates
+from hlmgrowth.results.summarizing import split_thresholds
 
 
 class Pooled(Estimates):
@@ -59,7 +60,7 @@ class Pooled(Estimates):
         fit = pd.DataFrame({"estimate": {**counts, "Imputations": self.n_imputations}})
         parts = {
             "fixed": self._table(alpha).assign(fmi=self.fmi),
-            "variance": self._variances,
+            **split_thresholds(self._first._design, self._variances),
             "fit": fit,
         }
         return pd.concat(parts, names=["part", "term"]).reset_index()
@@ -80,7 +81,11 @@ class Pooled(Estimates):
             notes.append(f"{singular} of the {self.n_imputations} fits are singular.")
         blocks = [
             Table(table.title, [*table.header, "FMI"], rows),
-            Table("Variance components", ["Mean", "SE"], variances),
+            Table(
+                "Other parameters" if self._first._design.response else "Variance components",
+                ["Mean", "SE"],
+                variances,
+            ),
         ]
         return Summary(Document(self._title, [*blocks, Notes(notes)]), [fixed, self._variances])
 

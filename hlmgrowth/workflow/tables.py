@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_count
 from hlmgrowth.errors import SpecificationError
-from hlmgrowth.refit.runner import check_count
 from hlmgrowth.report import files
 from hlmgrowth.report.document import Document, Notes, Row, Table, decimals
 from hlmgrowth.report.summary import Summary
@@ -16,7 +16,12 @@ from hlmgrowth.results import describe
 from hlmgrowth.results.common import Results
 from hlmgrowth.workflow.pooling import Pooled
 
-_PARTS = {"fixed": "Fixed effects", "variance": "Variance components", "fit": "Fit"}
+_PARTS = {
+    "fixed": "Fixed effects",
+    "threshold": "Thresholds",
+    "variance": "Variance components",
+    "fit": "Fit",
+}
 
 
 class ModelTable(Summary):

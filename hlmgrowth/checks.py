@@ -1,0 +1,53 @@
+"""Checks of single arguments, so that every refusal is worded alike."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hlmgrowth.errors import SpecificationError
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """A sentence with the nearest of `choices`, or else with the first few."""
+    by_key = {str(choice).strip().lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(str(name).lower(), by_key, n=1):
+        return f"Did you mean {by_key[close[0]]!r}?"
+    return f"Choose from {listing(by_key.values())}."
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    shown = [repr(item) for item in items]
+    return ", ".join(shown[:most] or ["none"]) + (
+        f" and {len(shown) - most} more" * (len(shown) > most)
+    )
+
+
+def choice(name: str, value: Any, offered: Any) -> str:
+    if not isinstance(value, str) or value not in offered:
+        raise SpecificationError(
+            f"{name}={value!r} is not offered. Choose from {listing(offered)}."
+        )
+    return value
+
+
+def flag(name: str, value: Any, default: bool) -> bool:
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise SpecificationError(f"{name}={value!r} must be True or False.")
+    return default if value is None else bool(value)
+
+
+def check_count(name: str, n: Any, least: int = 2) -> int:
+    if not isinstance(n, Integral) or int(n) < least:
+        raise SpecificationError(f"{name}={n!r} must be a whole number, {least} or more.")
+    return int(n)
+
+
+def check_alpha(alpha: object) -> float:
+    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+        raise SpecificationError(
+            f"alpha={alpha!r} must lie between 0 and 1. For a 95% interval give alpha=0.05."
+        )
+    return float(alpha)
