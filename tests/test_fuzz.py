@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import dask.dataframe as dd
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import hlmgrowth as hg
@@ -91,6 +91,7 @@ def attempt(formula, data=DATA, make=hg.hlm, **options):
 
 @settings(max_examples=400)
 @given(st.just("y") | text, text)
+@example("y", "t, C(t)")
 def test_level_1(left, right):
     attempt(f"{left} ~ {right}", random="1")
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -103,6 +104,7 @@ BAD_OPTIONS = [
     ({"family": sm.families.NegativeBinomial(alpha=0.5)}, "alpha is estimated"),
     ({"family": sm.families.Binomial(), "link": "probit"}, "own link"),
     ({"link": "log"}, "link='log'"),
+    ({"formula": "C(y, Treatment(1)) ~ t"}, "no contrast"),
     ({"exposure": "n"}, "exposure="),
     ({"family": "poisson", "trials": "n"}, "trials="),
     ({"family": "nominal", "offset": "o"}, "offset="),
@@ -173,12 +175,68 @@ def test_separation_by_a_threshold_or_a_combination():
         make(BINARY.assign(y=BINARY.t > 4 * BINARY.o), "y ~ x + t + o")
 
 
-def test_separation_within_subjects_does_not_converge():
-    data = panel("logit", n=100, visits=(6, 6))
-    data["y"] = data.t > np.random.default_rng(0).uniform(-2, 3, 100)[data.id]
+@pytest.mark.parametrize(
+    ("options", "points"),
+    [
+        ({}, None),
+        ({}, 1),
+        ({}, 3),
+        ({"formula": "y ~ t + I(t**2)"}, None),
+        ({"groups": ["id", "school"], "link": "probit"}, None),
+        ({"family": "ordinal", "link": "cloglog"}, 7),
+    ],
+)
+def test_separation_within_subjects_does_not_converge(options, points):
+    data = panel("logit", n=80, visits=(5, 5)).assign(t=lambda d: d.t.round())
+    data["y"] = data.t >= np.random.default_rng(0).integers(-2, 4, 80)[data.id]
     with pytest.warns(hg.ConvergenceWarning, match="separate"):
-        res = make(data).fit()
+        res = make(data, **options).fit(n_quad=points)
     assert not res.converged and "NOT CONVERGED" in str(res.summary())
+
+
+@pytest.mark.parametrize(
+    "options", [{"random": "t", "tau": "diagonal"}, {"random": "0 + t", "family": "ordinal"}]
+)
+def test_two_binary_occasions_identify_one_correlation(options):
+    data = (
+        hg.datasets.load("wheeze")
+        .rename(columns={"child": "id", "wheeze": "y"})
+        .eval("t = age - 7")
+    )
+    with pytest.raises(hg.DataError, match="binary row"):
+        make(data.query("t in (0, 3)"), **options)
+    assert make(data.query("t != 1"), **options).fit().converged
+
+
+@pytest.mark.parametrize("family", ["gamma", hg.Censored(upper=1e4)])
+def test_rows_that_lie_on_their_curves(family):
+    line = np.sin(BINARY.id) + 0.3 * BINARY.t
+    with pytest.warns(hg.ConvergenceWarning, match="goes to zero"):
+        make(BINARY.assign(y=np.exp(line) if family == "gamma" else line), family=family).fit()
+
+
+@pytest.mark.parametrize("size", [1e5, 1e9])
+def test_huge_counts(size):
+    y = np.random.default_rng(0).poisson(size * np.exp(np.sin(BINARY.id) + 0.1 * BINARY.t))
+    res = make(BINARY.assign(y=y), family="poisson").fit()
+    assert res.converged and abs(res.params["t"] - 0.1) < 4 * res.bse["t"]
+    assert res.tau.iloc[0, 0] == pytest.approx(np.sin(np.arange(40)).var(), rel=1e-2)
+
+
+def test_a_polars_enum_is_ordered():
+    data = polars.DataFrame(RATINGS.assign(y=WORDS[RATINGS.y]).to_dict("list")).cast(
+        {"y": polars.Enum(list(WORDS))}
+    )
+    assert_allclose(
+        make(data, family="ordinal").fit().params, make(RATINGS, family="ordinal").fit().params
+    )
+
+
+def test_a_gee_that_runs_off_says_so():
+    made = model("nominal", panel("nominal", n=30, seed=1, spread=(3, 0.3)))
+    with pytest.raises(hg.DataError, match="independence"):
+        made.fit_gee()
+    assert made.fit_gee("independence").converged
 
 
 def test_every_name_of_the_linear_results_works_or_says_why_not():

@@ -1,5 +1,7 @@
 """statsmodels' generalized estimating equations, on a model's own columns and names."""
 
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,8 @@ LINKS = {
     "inverse": families.links.InversePower,
 }
 _FAMILIES = {"binomial": families.Binomial, "poisson": families.Poisson, "gamma": families.Gamma}
-MAX_TRIALS = 5_000_000
+MAX_TRIALS = 1_000_000
+MAX_INDICATORS = 1000  # of a cluster; its working covariance is dense
 
 
 class _NominalGEE(NominalGEE):
@@ -38,12 +41,23 @@ class _NominalGEE(NominalGEE):
 
 def fit_gee(design: Design, working: str, clusters: Clusters, alpha: float | None = None) -> Any:
     """`alpha` is that of a negative binomial's margin."""
+    model = _make(design, working, clusters, alpha)
+    with warnings.catch_warnings(), suppress(ValueError):  # which a LinAlgError is
+        warnings.simplefilter("ignore")
+        found = model.fit()
+        if found is not None and found.converged and np.isfinite([found.params, found.bse]).all():
+            return found
+    cure = "Try cov_struct='independence'." if working != "independence" else "Use a simpler model."
+    raise DataError(f"The GEE did not converge. {cure}")
+
+
+def _make(design: Design, working: str, clusters: Clusters, alpha: float | None) -> GEE:
     held, response = design.observations, design.response
     endog = pd.Series(held.rows.y, held.index, name=design.outcome_name, copy=True)
     exog = pd.DataFrame(design.fixed_columns().T, held.index, design.column_names)
     groups = clusters.codes[held.rows.grouping.codes]
     if response is None or held.extent is None:
-        return GEE(endog, exog, groups, cov_struct=WORKING[working]()).fit()
+        return GEE(endog, exog, groups, cov_struct=WORKING[working]())
     family, (trials, offset) = response.family, held.extent
     if response.categories:
         return _of_categories(design, response, (endog, exog, groups), working)
@@ -66,13 +80,19 @@ def fit_gee(design: Design, working: str, clusters: Clusters, alpha: float | Non
         if alpha is None
         else families.NegativeBinomial(link, max(alpha, 1e-8))
     )
-    return GEE(endog, exog, groups, family=own, cov_struct=WORKING[working](), offset=offset).fit()
+    return GEE(endog, exog, groups, family=own, cov_struct=WORKING[working](), offset=offset)
 
 
 def _of_categories(design: Design, response: Response, data: tuple[Any, ...], working: str) -> Any:
     (endog, exog, groups), family = data, response.family
     if response.columns:
         raise SpecificationError("statsmodels' ordinal GEE takes no offset=. Leave it out.")
+    if (size := np.bincount(groups).max()) * (len(response.categories) - 1) > MAX_INDICATORS:
+        raise DataError(
+            f"A cluster has {size} rows, and fit_gee takes up to "
+            f"{MAX_INDICATORS // (len(response.categories) - 1)} with these "
+            "categories. Fit with random='~ 0' and cov_type='CR1'."
+        )
     if working == "exchangeable":
         structure = cov_struct.GlobalOddsRatio(family.name)
     else:
@@ -95,4 +115,4 @@ def _of_categories(design: Design, response: Response, data: tuple[Any, ...], wo
         )
         names = design.fixed_names
     model.data.xnames = list(names)
-    return model.fit()
+    return model

@@ -109,7 +109,10 @@ def _normalize(value: Any, expression: Expression, frame: Frame) -> Variable | F
         return value
     source, n_rows = expression.source, len(frame[expression.inputs[0]])
     if not isinstance(value, pd.Series | pd.Categorical):
-        value = np.asarray(value)
+        try:
+            value = np.asarray(value)
+        except ValueError:  # its items differ in shape, as in `a, 1`
+            value = np.empty(0)
     if value.ndim not in (1, 2) or len(value) != n_rows or not value.size:
         raise SpecificationError(
             f"{source} does not give a value for each row. Make it a column of the data."

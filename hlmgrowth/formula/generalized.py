@@ -7,6 +7,7 @@ import numpy as np
 from hlmgrowth.checks import listing
 from hlmgrowth.engine.gaussian.fit import UnidentifiedError, check_identified
 from hlmgrowth.engine.glmm.amounts import CensoredNormal
+from hlmgrowth.engine.glmm.binary import identified
 from hlmgrowth.engine.glmm.coordinates import Coordinates
 from hlmgrowth.engine.glmm.problem import Data, Problem
 from hlmgrowth.engine.glmm.separation import Separation
@@ -67,7 +68,22 @@ def pose_generalized(design: Design) -> Problem:
     )
     if not coordinates.size:
         raise SpecificationError("The model has nothing to estimate. Give it an intercept.")
-    _refuse_separation(design, problem := Problem(coordinates, data))
+    problem, binary = Problem(coordinates, data), family.bounded and np.ptp(data.rows.y) == 1
+    if (
+        binary
+        and len(design.layout.random)
+        and (data.trials == 1).all()
+        and not identified(problem)
+    ):
+        raise DataError(
+            f"The data cannot identify the variances of "
+            f"{listing(design.random_names() or design.random_names(-1))}: a binary row says "
+            f"nothing "
+            "of its own variance, so T rests on the correlations between occasions, and there "
+            "are too few of those. "
+            "Name fewer coefficients in random=, such as random='~ 1'."
+        )
+    _refuse_separation(design, problem)
     return problem
 
 

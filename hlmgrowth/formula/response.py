@@ -11,7 +11,7 @@ from hlmgrowth.engine.arrays import Bools, Floats
 from hlmgrowth.engine.glmm.amounts import CensoredNormal, Gamma, Poisson
 from hlmgrowth.engine.glmm.categories import Binomial, Categories, Nominal, Ordinal
 from hlmgrowth.engine.glmm.family import Family
-from hlmgrowth.errors import DataError
+from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.expressions import Expression, Frame
 from hlmgrowth.formula.factors import Factor, as_variable, learn_factor, learn_numbers
@@ -140,6 +140,11 @@ def _learn_categories(
     value, name = expression.evaluate(frame, learn=True), expression.source
     box = value if isinstance(value, Categorical) else None
     variable = as_variable(value if box is None else box.data, expression, frame)
+    if box is not None and box.contrast is not None:
+        raise SpecificationError(
+            f"The outcome {name} takes no contrast. Give C() the levels=, with the baseline or "
+            f"the lowest first."
+        )
     listed = box is not None and box.levels is not None
     if kind is Binomial and variable.categories is None and box is None:
         return None

@@ -110,5 +110,5 @@ def _from_polars(column: Any) -> pd.Series:
     if column.dtype.is_integer() and (column.null_count() or "128" in str(column.dtype)):
         return pd.Series(column.to_list(), dtype=object)  # floats would merge large ids
     if type(column.dtype).__name__ == "Enum":
-        return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list()))
+        return pd.Series(pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), True))
     return pd.Series(list(column) if column.dtype.is_nested() else column.to_numpy())

@@ -149,6 +149,11 @@ class Margins(Fitted):
         self, by: str, at: Mapping[str, Any] | None = None, alpha: float = 0.05
     ) -> pd.DataFrame:
         """The population's mean outcome at each level of `by`, averaged as in `simple_slopes`."""
+        if (response := self._design.response) is not None and response.family.has_thresholds:
+            raise SpecificationError(
+                "marginal_means has no origin for an ordinal outcome. Use pairwise(), or "
+                "predict() for probabilities."
+            )
         varied, levels, contrasts = self._means(by, at)
         return self._contrasts(
             list(np.concatenate(contrasts)), alpha, grid_index({**varied, by: levels})

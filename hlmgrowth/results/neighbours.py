@@ -51,7 +51,8 @@ class Neighbours(Fitted):
     def compare_estimators(self) -> pd.DataFrame:
         """Each fixed effect's `estimate` and `se` by OLS, the within estimator, GEE and this fit.
 
-        Clustered errors are CR1 on the top-level groups, or on this fit's `cluster=`.
+        Clustered errors are CR1 on the top-level groups, or on this fit's `cluster=`. An estimator
+        that has no estimates is left out.
         """
         self._refuse_survey("compare_estimators", "Compare with hg.survey.ols.")
         design, names = self._design, np.array(self._design.fixed_names)
@@ -69,12 +70,11 @@ class Neighbours(Fitted):
             )
             for name, x in fits.items()
         }
-        gee = fit_gee(design, "exchangeable", clusters)
+        with suppress(DataError):  # if it does not converge
+            gee = fit_gee(design, "exchangeable", clusters)
+            columns["GEE"] = gee.params, gee.bse
         own = self._solution.fit.params, np.linalg.norm(self._inference.root, axis=1)
-        columns |= {
-            "GEE": (gee.params, gee.bse),
-            "HLM": (pd.Series(own[0], names), pd.Series(own[1], names)),
-        }
+        columns["HLM"] = pd.Series(own[0], names), pd.Series(own[1], names)
         return pd.DataFrame(
             {
                 (name, what): x

@@ -94,9 +94,12 @@ class Reporting(Plotting):
                 drawings[f"The random effects of {name}, in order."] = partial(
                     self.plot_random_effects, level=name, ax=ax
                 )
-        drawings[
+        caption = (
             "Under the model the first panel is an even band, and the others follow their lines."
-        ] = lambda: self.plot_diagnostics(ax=ax)
+        )
+        if design.response is not None:
+            caption += " With few rows a group, the predicted effects need not."
+        drawings[caption] = lambda: self.plot_diagnostics(ax=ax)
         for caption, draw in drawings.items():
             try:
                 draw().savefig(

@@ -57,7 +57,7 @@ def table(
     *,
     digits: int = 3,
     stars: bool = True,
-    title: str = "Hierarchical linear models",
+    title: str | None = None,
 ) -> ModelTable:
     """Fixed effects, variance components and fit, with a column for each model.
 
@@ -97,6 +97,11 @@ def table(
             Row(term, [cells.get((label, part, term), "") for label in labels], indented=True)
             for term in terms
         )
+    if title is None:
+        linear = all(
+            (x._first if isinstance(x, Pooled) else x)._design.response is None for x in results
+        )
+        title = f"Hierarchical {'generalized ' * (not linear)}linear models"
     document = Document(
         str(title), [Table("", labels, rows), Notes(_notes(labels, results, stars))]
     )

@@ -54,6 +54,9 @@ class Poisson(Positive):
         y = outcome.y
         return special.xlogy(y, y) - y - special.gammaln(y + 1), 0.0
 
+    def rounding(self, outcome: Outcome) -> float:
+        return 1e-14 * float(np.linalg.norm(outcome.y))
+
     def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
         return 1.0 * rng.poisson(np.minimum(_exp(eta[0]), 1e18))
 
@@ -153,7 +156,9 @@ class Gamma(Positive):
         return Terms([shape * x for x in each], [-shape * x for x in each[:-1]])
 
     def constant(self, outcome: Outcome, psi: Floats) -> tuple[Floats, Floats]:
-        shape = np.exp(-psi[0])
+        if (shape := np.exp(-psi[0])) > 1e4:  # Stirling's series, without the cancellation
+            value = -(psi[0] + np.log(2 * np.pi)) / 2 - 1 / (12 * shape)
+            return value - np.log(outcome.y), -0.5 - 1 / (12 * shape)
         value = -shape * (psi[0] + 1) - special.gammaln(shape) - np.log(outcome.y)
         return value, shape * (psi[0] + special.digamma(shape))
 
@@ -161,6 +166,13 @@ class Gamma(Positive):
         return (
             super().mean(eta, extras) if self.link == "log" else 1 / np.where(eta > 0, eta, np.nan)
         )
+
+    def unbound(self, mean: Floats) -> Floats:
+        return super().unbound(mean) if self.link == "log" else -1 / mean
+
+    def bound(self, value: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return super().bound(value) if self.link == "log" else 1 / np.abs(np.minimum(value, 0))
 
     def draw(self, trials: Floats, eta: Floats, extras: Floats, rng: np.random.Generator) -> Floats:
         errors = np.maximum(rng.gamma(1 / extras[0], extras[0], len(trials)), 1e-200)

@@ -83,6 +83,10 @@ class Family(ABC):
         """The rest of it, and the derivative of that in ψ's slots."""
         return 0.0, 0.0
 
+    def rounding(self, outcome: Outcome) -> float:
+        """Of the log-likelihood, if its terms are far larger than their sum."""
+        return 0.0
+
     def from_slots(self, outcome: Outcome, psi: Floats, slots: Floats) -> Floats:
         """(extras, rows) from derivatives (slots, rows). A row involves only its slots of ψ."""
         return slots

@@ -67,6 +67,7 @@ def fit_problem(
             break
         search.switch(Likelihood(problem, check.points), point)
     search.finish()
+    search.check_separation()
     found = None if search.trouble else _check(search)
     return _solution(search, None if found is None else found[0])
 
@@ -88,6 +89,7 @@ def refit_problem(solution: Solution, data: Data, confirmed: bool) -> Solution |
     search.climb()
     if confirmed or search.gain > search.tol:
         search.finish()
+    search.check_separation()
     found = _solution(search, None)
     return found if found.fit.converged else None
 

@@ -76,6 +76,17 @@ class Likelihood:
                 parts.append(self._collect(block, self._differentiate(mode)[1], by_top))
         return np.hstack(parts) * self.problem.top_weights
 
+    def separates(self, point: Point) -> bool:
+        """Whether the groups' own curves give every row's outcome a probability over a half."""
+        if not (self.problem.family.bounded and len(point.modes)):
+            return False
+        with np.errstate(all="ignore"):
+            places = (
+                Place(self.integrand(b, point.x), point.modes[:, b.subjects])
+                for b in self.problem.blocks
+            )
+            return all(place.slopes[0].min() > np.log(0.5) for place in places)
+
     def information(self, point: Point) -> Floats:
         """The observed information, by forward differences of the exact gradient."""
         moved = (self.evaluate(x, point.modes) for x in point.x + _STEP * np.eye(len(point.x)))

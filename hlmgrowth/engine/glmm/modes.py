@@ -13,9 +13,9 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.glmm.family import Family
 from hlmgrowth.engine.glmm.problem import Block
 
-_MAX_STEPS, _MAX_HALVINGS = 200, 60
-# Of the squared Newton step in standard deviations: one more step settles it, or none is needed.
-_NEAR, _THERE = 1e-11, 1e-22
+_MAX_STEPS, _MAX_HALVINGS = 200, 40
+# Squared lengths of Newton's step, in SDs: it needs no check, it is the last, or it is not needed.
+_SAFE, _NEAR, _THERE = 1e-4, 1e-11, 1e-22
 
 
 class Curvature:
@@ -122,12 +122,13 @@ def find_mode(integrand: Integrand, start: Floats) -> Place | None:
         return place
     if (lost := ~(place.value > -1e100)).any():
         place = Place(integrand, np.where(block.to_subjects(lost), 0.0, start))
+    last = np.inf
     for _ in range(_MAX_STEPS):
         step = place.curvature.solve(place.gradient)
-        distance = block.by_top((step * place.gradient).sum(axis=0)).max()
-        if not distance > _THERE:
-            break
-        floor = place.value - 1e-8 * (1 + np.abs(place.value))
+        distances = block.by_top((step * place.gradient).sum(axis=0))
+        if not (distance := distances.max()) > _THERE or last / 2 < distance < _SAFE:
+            break  # it is there, or only rounding is left
+        floor = np.where(distances < _SAFE, -1e100, place.value - 1e-8 * np.abs(place.value))
         for _ in range(_MAX_HALVINGS):
             trial = Place(integrand, place.effects + step)
             if (rises := trial.value >= floor).all():
@@ -135,7 +136,7 @@ def find_mode(integrand: Integrand, start: Floats) -> Place | None:
             step *= block.to_subjects(np.where(rises, 1.0, 0.3))
         else:
             return None
-        place = trial
+        place, last = trial, distance
         if distance < _NEAR:
             break
-    return place if distance < _NEAR and (place.value > -1e100).all() else None
+    return place if distance < _SAFE and (place.value > -1e100).all() else None

@@ -75,7 +75,7 @@ class Block:
     def to_subjects(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.schools is None else np.repeat(values, self.schools.sizes, axis=-1)
 
-    def to_rows(self, values: Floats) -> Floats:
+    def to_rows(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(values, self.sizes, axis=-1)
 
     def row_weights(self, top: Floats) -> Floats:

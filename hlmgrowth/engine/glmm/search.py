@@ -15,6 +15,7 @@ MAXITER, TOL = 200, 1e-8
 _LONGEST = 2.0  # step, in any element of the working vector
 _REFRESH = 30  # iterations after which the updated curvature is computed anew
 _RUNAWAY = 10.0  # the random effects' SD, in SDs of the latent error
+_COLLAPSED = 18.0  # a fall in the log of the level-1 variance
 _SMALL = 0.02  # a singular value under this may be zero
 
 
@@ -51,7 +52,8 @@ class Search:
 
     @property
     def _noise(self) -> float:
-        return 1e-9 + 1e-13 * abs(self.point.llf)
+        problem = self.likelihood.problem
+        return 1e-9 + 1e-13 * abs(self.point.llf) + problem.family.rounding(problem.data.outcome)
 
     def switch(self, likelihood: Likelihood, point: Point) -> None:
         self.likelihood, self.point, self.information = likelihood, point, None
@@ -93,6 +95,11 @@ class Search:
                 self.trouble = "stopped" if self.gain > max(self.tol, 100 * self._noise) else None
                 return
 
+    def check_separation(self) -> None:
+        """A coarse grid makes a false maximum on the way to infinity."""
+        if not self.trouble and self.likelihood.separates(self.point):
+            self.trouble = "runaway"
+
     def _observe(self) -> Floats:
         if self.information is None:
             self.information = np.nan_to_num(self.likelihood.information(self.point))
@@ -124,7 +131,7 @@ class Search:
         if found < 0.2 * assumed:
             change = expected + 0.8 * assumed / (assumed - found) * (change - expected)
         self.curvature = self.curvature + np.outer(change, change) / (step @ change)
-        self.curvature -= np.outer(expected, expected) / assumed
+        self.curvature = positive(self.curvature - np.outer(expected, expected) / assumed)
 
     def _leave_saddle(self, direction: Floats) -> bool:
         here = self.point
@@ -160,7 +167,7 @@ class Search:
         if latent is not None:
             variance = max(np.square(root).sum() for root in c.roots(x)) / c.family.n_predictors
             return "runaway" if variance > _RUNAWAY**2 * latent.variance else None
-        shrunk = not c.family.vanishes and (c.psi(x) < c.psi(problem.start) - 25).any()
+        shrunk = not c.family.vanishes and (c.psi(x) < c.psi(problem.start) - _COLLAPSED).any()
         return "collapsed" if shrunk else None
 
 
