@@ -18,6 +18,7 @@ nav:
       - three-levels.md
       - survey.md
       - generalized.md
+      - dask.md
       - manuscript.md
       - command.md
   - Methods:

@@ -49,8 +49,7 @@ def not_on_dask(what: str | None = None) -> SpecificationError:
     what = what or next(name for name in names if name[0].isalpha() and name != "main")
     return SpecificationError(
         f"{what} needs all the rows in memory, so it is not offered for a Dask DataFrame. Use the "
-        f"data's "
-        "compute(), or that of a sample of the groups."
+        "data's compute(), or that of a sample of the groups."
     )
 
 

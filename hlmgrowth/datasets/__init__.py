@@ -13,8 +13,8 @@ __all__ = ["describe", "load", "names", "path"]
 _DESCRIPTIONS = {
     "chickweight": (
         "The weight (g) of 50 chicks (Chick) on four diets (Diet), from birth to day 21 (Time). "
-        "From "
-        "Crowder & Hand (1990), Analysis of Repeated Measures, by way of R's datasets package."
+        "From Crowder & Hand (1990), Analysis of Repeated Measures, by way of R's datasets "
+        "package."
     ),
     "early": (
         "Cognitive scores (cog) of 103 infants (id) at age 1, 1.5 and 2, with or without an early "
@@ -23,9 +23,8 @@ _DESCRIPTIONS = {
     ),
     "epilepsy": (
         "Counts of seizures of 59 patients (subject) in a trial of progabide (arm): in the eight "
-        "weeks before "
-        "it (visit 0), and in four periods of two weeks. From Thall & Vail (1990), Biometrics "
-        "46, by way of the R package MASS."
+        "weeks before it (visit 0), and in four periods of two weeks. From Thall & Vail (1990), "
+        "Biometrics 46, by way of the R package MASS."
     ),
     "head_start": (
         "SIMULATED to the design of Bryk & Raudenbush (1987), whose data are not public; these "
@@ -36,8 +35,7 @@ _DESCRIPTIONS = {
     ),
     "koch": (
         "A rating (y, 1 to 3) of 72 patients (id) on day 3, 7, 10 and 14 of a trial with two "
-        "arms (trt). "
-        "The koch data of the R package geepack."
+        "arms (trt). The koch data of the R package geepack."
     ),
     "orthodont": (
         "A distance in the skull (distance, mm) of 27 children (Subject) of either Sex at age 8, "
@@ -45,10 +43,9 @@ _DESCRIPTIONS = {
     ),
     "retinopathy": (
         "Both eyes of 197 patients (patient) with diabetes of juvenile or adult onset. One eye "
-        "was treated by laser, "
-        "and each was followed for some months, until it went blind or the study ended. From "
-        "Huster, Brookmeyer & Self (1989), "
-        "Biometrics 45, by way of the R package survival."
+        "was treated by laser, and each was followed for some months, until it went blind or the "
+        "study ended. From Huster, Brookmeyer & Self (1989), Biometrics 45, by way of the R "
+        "package survival."
     ),
     "sleepstudy": (
         "Mean reaction time (Reaction, ms) of 18 adults (Subject) on ten Days of a study of sleep "
@@ -57,9 +54,8 @@ _DESCRIPTIONS = {
     ),
     "wheeze": (
         "Whether each of 537 children (child) in Ohio had a wheeze at age 7, 8, 9 and 10, and "
-        "whether the mother "
-        "smoked (smoke). From Fitzmaurice & Laird (1993), Biometrika 80, by way of the R package "
-        "geepack."
+        "whether the mother smoked (smoke). From Fitzmaurice & Laird (1993), Biometrika 80, by "
+        "way of the R package geepack."
     ),
 }
 

@@ -90,8 +90,8 @@ def _of_categories(design: Design, response: Response, data: tuple[Any, ...], wo
     if (size := np.bincount(groups).max()) * (len(response.categories) - 1) > MAX_INDICATORS:
         raise DataError(
             f"A cluster has {size} rows, and fit_gee takes up to "
-            f"{MAX_INDICATORS // (len(response.categories) - 1)} with these "
-            "categories. Fit with random='~ 0' and cov_type='CR1'."
+            f"{MAX_INDICATORS // (len(response.categories) - 1)} with these categories. Fit with "
+            "random='~ 0' and cov_type='CR1'."
         )
     if working == "exchangeable":
         structure = cov_struct.GlobalOddsRatio(family.name)

@@ -92,8 +92,7 @@ class Design:
         if self.held is None:
             raise DataError(
                 "This needs the fitted rows, which are not kept after remove_data(), or when a "
-                "fit to a Dask "
-                "DataFrame is saved. Fit the model again."
+                "fit to a Dask DataFrame is saved. Fit the model again."
             )
         return self.held
 

@@ -53,9 +53,8 @@ def pose_generalized(design: Design) -> Problem:
     if lead and (places := dependent_columns(r)) is not None:
         raise SpecificationError(
             f"The columns {listing([design.fixed_names[k - 1] for k in places if k])} add up to a "
-            f"constant, and "
-            "in an ordinal model the thresholds take that place. Remove '0 +' from the formulas, "
-            "or a column that does not vary."
+            "constant, and in an ordinal model the thresholds take that place. Remove '0 +' from "
+            "the formulas, or a column that does not vary."
         )
     unit = family.start(data.outcome).unit
     coordinates = Coordinates(
@@ -76,12 +75,11 @@ def pose_generalized(design: Design) -> Problem:
         and not identified(problem)
     ):
         raise DataError(
-            f"The data cannot identify the variances of "
+            "The data cannot identify the variances of "
             f"{listing(design.random_names() or design.random_names(-1))}: a binary row says "
-            f"nothing "
-            "of its own variance, so T rests on the correlations between occasions, and there "
-            "are too few of those. "
-            "Name fewer coefficients in random=, such as random='~ 1'."
+            "nothing of its own variance, so T rests on the correlations between occasions, and "
+            "there are too few of those. Name fewer coefficients in random=, such as random='~ "
+            "1'."
         )
     _refuse_separation(design, problem)
     return problem
@@ -111,8 +109,8 @@ def _check_variation(design: Design, response: Response, data: Data) -> None:
         ):
             raise DataError(
                 f"The outcome {name} is constant within every {units.name}, so the variance "
-                f"between them has no "
-                "estimate. Check the data, or analyse one row for each group with random='~ 0'."
+                "between them has no estimate. Check the data, or analyse one row for each group "
+                "with random='~ 0'."
             )
 
 
@@ -148,8 +146,7 @@ def _refuse_separation(design: Design, problem: Problem) -> None:
     names = [name for name in names if not name.endswith("Intercept")] or names
     raise DataError(
         f"Separation: {design.outcome_name} is predicted perfectly in some rows by "
-        f"{listing(names)}, as when a "
-        "category has no events or only events, so the estimate would be infinite. Merge "
-        "categories, remove the "
-        "term, or leave those rows out with subset=."
+        f"{listing(names)}, as when a category has no events or only events, so the estimate "
+        "would be infinite. Merge categories, remove the term, or leave those rows out with "
+        "subset=."
     )

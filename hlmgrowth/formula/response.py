@@ -63,8 +63,8 @@ class Response:
             factor = self.columns.get(argument, self.outcome)
             raise DataError(
                 f"{factor.expression.source} is {values[wrong][0]:g} in one of {wrong.sum()} rows "
-                f"that are "
-                f"out of range: {rule}. Correct such values, or set them to NaN to drop their rows."
+                f"that are out of range: {rule}. Correct such values, or set them to NaN to drop "
+                "their rows."
             )
 
     def offset(self, frame: Frame, n_rows: int) -> Floats:
@@ -153,8 +153,8 @@ def _learn_categories(
         order = "from lowest to highest" if kind is Ordinal else "with the event second"
         raise DataError(
             f"The order of {name}'s categories, {listing(variable.encode()[1], 6)}, is not known. "
-            f"Code it as numbers, "
-            f"or list them {order}: pd.Categorical(data[{name!r}], [...], ordered=True)."
+            f"Code it as numbers, or list them {order}: pd.Categorical(data[{name!r}], [...], "
+            "ordered=True)."
         )
     if len(used := variable.encode()[1].tolist()) < 2:
         raise DataError(f"The outcome {name} is {used[0]!r} in every row used. Check the data.")
@@ -169,8 +169,8 @@ def _learn_categories(
     if empty := [x for x in list(declared) if x not in used]:  # type: ignore[arg-type]
         raise DataError(
             f"No row used has the category {empty[0]!r} of {name}, so its probability cannot be "
-            f"estimated. "
-            "Merge it with a neighbour, or remove it with .cat.remove_unused_categories()."
+            "estimated. Merge it with a neighbour, or remove it with "
+            ".cat.remove_unused_categories()."
         )
     if kind is Binomial and outcome.width > 2:
         raise DataError(

@@ -59,8 +59,8 @@ def check_weights(name: str, values: Floats, table: Table) -> Floats:
         what = "missing" if np.isnan(values[wrong][0]) else f"{values[wrong][0]:g}"
         raise DataError(
             f"The weight {name!r} is {what} in the row labelled "
-            f"{table.index[wrong].tolist()[0]!r}, and missing or negative in {wrong.sum()} rows in "
-            "all. Correct them, or set them to 0 to leave those rows out."
+            f"{table.index[wrong].tolist()[0]!r}, and missing or negative in {wrong.sum()} rows "
+            "in all. Correct them, or set them to 0 to leave those rows out."
         )
     return values
 

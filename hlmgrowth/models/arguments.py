@@ -81,6 +81,5 @@ def read_start(params: Any, names: list[str], problem: Problem) -> Floats:
 def invalid_start() -> SpecificationError:
     return SpecificationError(
         "start_params must hold valid covariance matrices, and other parameters within their "
-        "range. Check that "
-        "no variance is negative and no correlation is beyond 1."
+        "range. Check that no variance is negative and no correlation is beyond 1."
     )

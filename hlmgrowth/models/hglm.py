@@ -129,8 +129,8 @@ class HGLM(Model):
         ):
             warn(
                 f"The row weights are scaled within each {built.groups}, as for random effects, "
-                f"and the model has "
-                "none. For a single-level survey regression give the design scaling=None.",
+                "and the model has none. For a single-level survey regression give the design "
+                "scaling=None.",
                 DataWarning,
             )
         with single_blas_thread(len(built.observations.rows.y)):
@@ -192,8 +192,8 @@ class HGLM(Model):
                     if start is not None
                     else DataError(
                         "The likelihood is zero at the starting values. Check the size of the "
-                        "offset; with "
-                        "link='inverse', give the model an intercept or use link='log'."
+                        "offset; with link='inverse', give the model an intercept or use "
+                        "link='log'."
                     )
                 ) from None
             if doubt := describe.coarse_grid(solution):
@@ -210,9 +210,8 @@ class HGLM(Model):
         if points > most:
             raise SpecificationError(
                 f"n_quad={points} makes too large a grid for {size} random "
-                f"effect{'s' * (size != 1)}: the limits are "
-                f"{MAX_POINTS} points and {MAX_NODES} nodes. Give n_quad={most} or less, or name "
-                f"fewer in random=."
+                f"effect{'s' * (size != 1)}: the limits are {MAX_POINTS} points and {MAX_NODES} "
+                f"nodes. Give n_quad={most} or less, or name fewer in random=."
             )
         return points
 

@@ -126,8 +126,7 @@ def _learn(passes: Passes, expressions: list[Expression]) -> list[_Examples]:
 def depends_on_other_rows(expression: Expression) -> SpecificationError:
     return SpecificationError(
         f"{expression.source} depends on the other rows of the data, which a Dask partition does "
-        f"not have. "
-        "Make it a column of the data."
+        "not have. Make it a column of the data."
     )
 
 

@@ -105,8 +105,7 @@ def _open(
     if (len(table), len(subjects.ids)) != (n_rows, len(kept)):
         raise DataError(
             "A partition changed between two passes over the data. Seed any sampling, keep the "
-            "files as "
-            "they are while the results are in use, or call persist() first."
+            "files as they are while the results are in use, or call persist() first."
         )
     rows = np.logical_and.reduce(
         [subjects.by_row(kept, False), *(v.present for v in by_row.values())]

@@ -29,8 +29,8 @@ def _sentences(values: FitValues, software: str) -> Iterator[str]:
     ]
     yield (
         f"We fitted a {['two', 'three'][len(counts) - 1]}-level hierarchical "
-        f"{'generalized ' * bool(values.family)}linear model of "
-        f"{values.outcome} to {values.sizes[0].sum():,} observations of {', within '.join(counts)}."
+        f"{'generalized ' * bool(values.family)}linear model of {values.outcome} to "
+        f"{values.sizes[0].sum():,} observations of {', within '.join(counts)}."
     )
     if terms := [x.name for x in values.coefficients if x.name != "Intercept"]:
         yield f"At level 1, {values.left_side.text} was a linear function of {_and(terms)}."
@@ -68,7 +68,8 @@ def _sentences(values: FitValues, software: str) -> Iterator[str]:
     kind = "weighted pseudo-" if values.survey else "restricted " * values.reml
     yield (
         f"Estimation was by {kind}maximum likelihood "
-        f"({values.family.method if values.family else METHOD_NAMES[values.method]}) in {software}."
+        f"({values.family.method if values.family else METHOD_NAMES[values.method]}) in "
+        f"{software}."
     )
     yield f"Inference on the fixed effects used {values.inference}."
     if values.survey:

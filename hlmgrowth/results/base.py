@@ -25,8 +25,7 @@ class Fitted:
         if len(self._design.prefixes) > 1:
             raise SpecificationError(
                 f"{what} needs one linear predictor, and this nominal outcome has several. Fit "
-                f"each "
-                "category against the baseline with family='binomial' and subset=."
+                "each category against the baseline with family='binomial' and subset=."
             )
 
     def _new_rows(self, exog: Any, history: Any, level: int | None) -> NewRows:

@@ -74,8 +74,7 @@ def coarse_grid(solution: glmm.Solution) -> str | None:
     cure = f"Fit with n_quad={check.points} or more" + ", or leave n_quad= out" * (points < 7)
     return (
         f"n_quad={points} is too few quadrature points: with {check.points}, the estimates would "
-        f"move by about "
-        f"{check.shift:.2g} standard errors. {cure}."
+        f"move by about {check.shift:.2g} standard errors. {cure}."
     )
 
 
@@ -134,8 +133,8 @@ def component_names(design: Design) -> list[str]:
 _TROUBLES = {
     "runaway": (
         "The variance between groups keeps growing, as when their own curves separate their "
-        "outcomes perfectly. "
-        "If n_quad= is small, raise it; else name fewer coefficients in random=, or use fit_gee()."
+        "outcomes perfectly. If n_quad= is small, raise it; else name fewer coefficients in "
+        "random=, or use fit_gee()."
     ),
     "collapsed": (
         "The likelihood keeps rising as the level-1 variance goes to zero, because the model can "
@@ -174,6 +173,6 @@ def shortfall(solution: Solved) -> str | None:
     )
     return (
         f"{METHOD_NAMES[fit.method]} stopped after {steps} iteration{'s' * (steps != 1)}{gap}, so "
-        f"these are not the final estimates. Raise maxiter=, "
-        f"try {f'method={other!r}' if linear else 'a larger n_quad='}, or {simpler}."
+        "these are not the final estimates. Raise maxiter=, try "
+        f"{f'method={other!r}' if linear else 'a larger n_quad='}, or {simpler}."
     )

@@ -89,8 +89,7 @@ def _family(res: Any, alpha: float) -> FamilyValues:
     if varies and res.converged and res._solution.optimum.check is None and points < 7:
         notes.append(
             "The likelihood was not checked against a finer grid. With few rows a group, and "
-            "above all "
-            "with binary ones, Laplace's method or a coarse grid biases T."
+            "above all with binary ones, Laplace's method or a coarse grid biases T."
         )
     title = "Thresholds" if response.family.has_thresholds else "Dispersion"
     return FamilyValues(

@@ -82,8 +82,8 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
     if len({_measure(res) for res in results}) > 1:
         raise SpecificationError(
             "These likelihoods cannot be compared: some are probabilities and some densities, or "
-            "they are "
-            "censored at different limits. Compare families for the same kind of outcome."
+            "they are censored at different limits. Compare families for the same kind of "
+            "outcome."
         )
     pairs, data = [], [(res._design, res._solution) for res in results]
     for fits in pairwise(data):

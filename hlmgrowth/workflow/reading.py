@@ -132,8 +132,7 @@ class Reader:
         except Exception as error:
             raise DataError(
                 f"Cannot read the folder {self._path.name}: {' '.join(str(error).split())[:200]}. "
-                f"It must hold "
-                ".parquet files that all have the same columns."
+                "It must hold .parquet files that all have the same columns."
             ) from None
         if not len(types):
             raise DataError(

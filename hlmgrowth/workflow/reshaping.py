@@ -111,8 +111,7 @@ def _check_values(table: Table, variable: Variable, most: float, least: float, r
         shown = repr(variable.item(row)) if variable.present[row] else "missing"
         raise DataError(
             f"{variable.name} is {shown} in the row labelled {table.index[[row]].tolist()[0]!r}, "
-            f"and must be {rule}. "
-            f"Correct or drop the {wrong.sum()} such rows."
+            f"and must be {rule}. Correct or drop the {wrong.sum()} such rows."
         )
 
 
