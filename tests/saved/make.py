@@ -6,8 +6,10 @@ Never replace a file here: every later release has to open it.
 """
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -68,6 +70,13 @@ def _scores():
     )
 
 
+def from_dask():
+    data = dd.from_pandas(_scores(), 3)
+    return hg.hlm("science ~ center(months)", data, groups="child", level2="language").fit(
+        cov_type="CR1"
+    )
+
+
 def _generalized(formula, family, **options):
     return hg.hglm(
         formula, _scores(), family=family, **{"groups": "child", "random": "1"} | options
@@ -115,15 +124,16 @@ def observe(res):
         "pvalues": res.pvalues,
         "reliability": res.reliability,
         "group_coefs": res.group_coefs().iloc[-1],
-        "fitted": res.fittedvalues.iloc[:3],
         "forecasts": res.get_prediction(rows).summary_frame(),
         "fit": [res.llf, res.model.loglike(res.packed_params), res.dropped.rows],
     }
+    with suppress(hg.DataError):  # if it was saved without its rows
+        tables["fitted"] = res.fittedvalues.iloc[:3]
     return {name: np.asarray(table, float).tolist() for name, table in tables.items()}
 
 
 if __name__ == "__main__":
-    linear = [two_level, three_levels_with_structures, mmrm, weighted]
+    linear = [two_level, three_levels_with_structures, mmrm, weighted, from_dask]
     for make in [
         *linear,
         binomial_in_schools,
@@ -135,5 +145,6 @@ if __name__ == "__main__":
         censored,
     ]:
         if not (path := HERE / f"{make.__name__}.pickle").exists():
-            (res := make()).save(path)
-            path.with_suffix(".json").write_text(json.dumps(observe(res)) + "\n")
+            make().save(path)
+            found = observe(hg.HLMResults.load(path))
+            path.with_suffix(".json").write_text(json.dumps(found) + "\n")

@@ -70,8 +70,8 @@ class Conditioned(NamedTuple):
     within_df: int  # the degrees of freedom that inform on σ² alone
 
 
-def condition(reduction: Reduction, weight: float = 1.0) -> Conditioned:
-    """`weight` is that of a typical group in the pooled remainder."""
+def condition(reduction: Reduction, weight: float, n_weighted: float) -> Conditioned:
+    """`weight` is a typical group's in the pooled remainder; `n_weighted` sums the rows' own."""
     z, remainder, columns = reduction.z, reduction.remainder, Columns(reduction)
 
     def factor(psi: Floats | None) -> Floats:
@@ -96,7 +96,11 @@ def condition(reduction: Reduction, weight: float = 1.0) -> Conditioned:
     df = reduction.nobs - np.count_nonzero(stacks.diagonal(z)) - rank
     if total <= rounding or (df > 0 and within <= rounding):
         raise ExactFitError
-    sigma2 = within / df / weight if df > 0 else total / reduction.nobs / 2
+    sigma2 = (
+        within / max(df + n_weighted - reduction.nobs, df / 2) / weight
+        if df > 0
+        else total / reduction.nobs / 2
+    )
     start = _moment_estimate(z, columns, sigma2, reduction.sizes)
     if np.trace(start) > _LARGE_PSI:
         remainder = rebase(factor(start))

@@ -56,7 +56,8 @@ class Problem:
 
     @cached_property
     def conditioned(self) -> Conditioned:
-        return condition(self.reduction, 1.0 if self.totals is None else float(self.totals.mean()))
+        weight = 1.0 if self.totals is None else float(self.totals.mean())
+        return condition(self.reduction, weight, float(self.counts.sum()))
 
     @cached_property
     def space(self) -> Space:
