@@ -106,7 +106,7 @@ def test_unusual_column_names(data):
         ({"level2": ["x"]}, "level2 must be a formula"),
         ({"level2": {"Intercept": "C(id)"}}, "cannot identify.*fixed effects"),
         ({"groups": "ID"}, "Did you mean 'id'"),
-        ({"missing": "none"}, "'drop' or 'raise'"),
+        ({"missing": "none"}, "'drop', 'raise'"),
     ],
 )
 def test_a_mistaken_model_is_explained(data, options, cause):

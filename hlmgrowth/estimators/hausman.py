@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from hlmgrowth.engine.rows import Layout
 from hlmgrowth.errors import DataError
 from hlmgrowth.estimators.least_squares import group_means, independent
 from hlmgrowth.formula.coding import Column
 from hlmgrowth.formula.design import Design
+from hlmgrowth.inference.base import Inference
+from hlmgrowth.inference.wald import wald_test
 
 
 def with_group_means(design: Design) -> tuple[Design, int]:
@@ -46,3 +49,11 @@ def with_group_means(design: Design) -> tuple[Design, int]:
         held=replace(held, rows=rows),
     )
     return extended, len(kept)
+
+
+def test_group_means(inference: Inference, count: int) -> tuple[float, float]:
+    """Wald's χ² for the last `count` fixed effects, and its p-value: from F under a design."""
+    chi2 = wald_test(inference, np.eye(len(inference.root))[-count:], np.zeros(count)).chi2
+    if inference.design.survey is None:
+        return chi2, special.chdtrc(count, chi2)
+    return chi2, special.fdtrc(count, inference.component_df, chi2 / count)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
@@ -163,3 +164,10 @@ class Expected:
         here = np.array([self.value, self.unbound(self.value)])
         squares = (np.square(np.array([x, self.unbound(x)]) - here) for x in self._moved(root))
         return np.sqrt(sum(squares, 0 * here)) / _STEP
+
+
+def quantile_residuals(solution: Solution, eta: Floats, rng: np.random.Generator) -> Floats:
+    """Dunn and Smyth's: the normal quantile of a draw from the outcome's step in its own cdf."""
+    problem = solution.likelihood.problem
+    low, high = problem.family.tails(problem.data.outcome, eta, solution.extras)
+    return special.ndtri(np.clip(rng.uniform(low, np.maximum(high, low)), 1e-15, 1 - 1e-15))

@@ -11,6 +11,7 @@ from hlmgrowth.engine.fitted import Solved
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.glmm import solution as glmm
 from hlmgrowth.engine.triangles import invert
+from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.design import Design
 
 _DEFICIENT = 1e10  # a school's variance inflation past which it has no regression of its own
@@ -144,6 +145,33 @@ def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity
         mean(by_group, usable),
         *map(np.concatenate, zip(*columns, strict=True)),
     )
+
+
+def intraclass_correlation(design: Design, solution: Solved, level: int) -> Floats:
+    """(arms, linear predictors): the share of the intercept's variance from `level` up."""
+    if design.errors is not None and design.errors.column is not None:
+        raise SpecificationError(
+            "With variance=Known or Proportional each row has its own icc. Use group_reliability."
+        )
+    if (variance := solution.level1_variance) is None:
+        raise SpecificationError(
+            "icc needs a latent variable, which counts and gamma outcomes do not have. Use "
+            "reliability, or tau."
+        )
+    intercepts, levels, shares = design.prefixed(["Intercept"]), range(len(design.levels)), []
+    if not any(intercepts[0] in design.random_names(k) for k in levels):
+        raise SpecificationError("icc needs a random intercept. Give random= one.")
+    for k in levels:
+        variances = np.array([np.diag(solution.fit.tau(block)) for block in solution.blocks(k)])
+        shares.append(variances @ (np.array(design.random_names(k), str)[:, None] == intercepts))
+    return sum(shares[level:]) / (sum(shares) + variance)
+
+
+def unlike_columns(scale: Floats, other: Floats) -> Ints:
+    """Those whose cross-products differ between two sets of columns, given a triangle of each."""
+    sizes = np.linalg.norm(scale, axis=0)
+    differs = np.abs(scale.T @ scale - other.T @ other) > 1e-7 * np.outer(sizes, sizes)
+    return np.flatnonzero(differs.any(axis=0))
 
 
 def variance_explained(before: Floats, after: Floats, sampling: Floats) -> tuple[Floats, Floats]:

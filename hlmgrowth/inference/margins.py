@@ -247,3 +247,19 @@ def johnson_neyman(inference: Inference, base: Floats, change: Floats, alpha: fl
         for i in crossings
     ]
     return centre + unit * np.tan(np.array(roots))
+
+
+def regions(
+    inference: Inference, base: Floats, change: Floats, alpha: float, bounds: Floats, values: Floats
+) -> dict[str, Any]:
+    """Between the bounds: the slope's sign if it is significant, and the share of `values`."""
+    ends, inside = np.concatenate([[-np.inf], bounds, [np.inf]]), values[:1]
+    if len(bounds):
+        reach = np.ptp(np.append(bounds, values))
+        inside = (np.append(bounds[0] - reach, bounds) + np.append(bounds, bounds[-1] + reach)) / 2
+    contrasts = base + np.outer(inside, change)
+    t = contrasts @ inference.solution.fit.params / inference.se(contrasts)
+    significant = np.abs(t) > critical(alpha, inference.df(contrasts))
+    signs = np.where(significant, np.where(t > 0, "positive", "negative"), "not significant")
+    share = np.histogram(values, ends)[0] / len(values)
+    return {"lower": ends[:-1], "upper": ends[1:], "slope": signs, "share": share}

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.glmm.family import Outcome
@@ -14,7 +13,7 @@ from hlmgrowth.formula.lookup import UNSEEN
 from hlmgrowth.formula.newdata import NewRows, fitted_rows
 from hlmgrowth.formula.response import Response
 from hlmgrowth.formula.variables import read_variable
-from hlmgrowth.growth.expected import Expected, Target, Where
+from hlmgrowth.growth.expected import Expected, Target, Where, quantile_residuals
 from hlmgrowth.growth.timeline import Timeline
 from hlmgrowth.inference import margins
 from hlmgrowth.inference.generalized import Generalized
@@ -58,10 +57,8 @@ class GeneralizedPlots(Plotting):
         return GeneralizedPrediction(expected, self._inference, rows)
 
     def _quantile_resid(self, seed: Any) -> pd.Series:
-        eta, index = self._own_eta(), self._design.observations.index
-        low, high = self._response.family.tails(self._outcome, eta, self._solution.extras)
-        chance = runner.generator(runner.draw_entropy(seed), 0).uniform(low, np.maximum(high, low))
-        return pd.Series(special.ndtri(np.clip(chance, 1e-15, 1 - 1e-15)), index.copy())
+        rng, index = runner.generator(runner.draw_entropy(seed), 0), self._design.observations.index
+        return pd.Series(quantile_residuals(self._solution, self._own_eta(), rng), index.copy())
 
     def _own_eta(self) -> Floats:
         return Expected(

@@ -17,6 +17,8 @@ from hlmgrowth.growth.heterogeneity import (
     Heterogeneity,
     correlations,
     heterogeneity,
+    intraclass_correlation,
+    unlike_columns,
     variance_explained,
 )
 from hlmgrowth.inference.same_rows import require_same_observations
@@ -84,33 +86,8 @@ class Level(Fitted):
         With two levels it is τ₀₀/(τ₀₀ + σ²), where for categories σ² is the latent error's. There
         is one for each arm under `tau_by`, and for each nominal category against the baseline.
         """
-        design, solution, shares = self._design, self._solution, []
-        if design.errors is not None and design.errors.column is not None:
-            raise SpecificationError(
-                "With variance=Known or Proportional each row has its own icc. Use "
-                "group_reliability."
-            )
-        if (variance := solution.level1_variance) is None:
-            raise SpecificationError(
-                "icc needs a latent variable, which counts and gamma outcomes do not have. Use "
-                "reliability, or tau."
-            )
-        names, levels = design.prefixed(["Intercept"]), range(len(design.levels))
-        if not any(names[0] in design.random_names(level) for level in levels):
-            raise SpecificationError("icc needs a random intercept. Give random= one.")
-        for level in levels:
-            at = np.array(
-                [[own == name for name in names] for own in design.random_names(level)], float
-            )
-            shares.append(
-                np.array(
-                    [
-                        np.diag(solution.fit.tau(k)) @ at.reshape(-1, len(names))
-                        for k in solution.blocks(level)
-                    ]
-                )
-            )
-        icc = np.ravel(sum(shares[self._level :]) / (sum(shares) + variance))
+        design, names = self._design, self._design.prefixed(["Intercept"])
+        icc = intraclass_correlation(design, self._solution, self._level).ravel()
         axes = [x for x in (design.arm and design.arm.levels, names[1:] and names) if x]
         if not axes:
             return float(icc[0])
@@ -189,15 +166,9 @@ class Level(Fitted):
                 "explain. Give both models the same level-1 formula and random=."
             )
         ours, other = (x._solution.scale(self._level) for x in (self, baseline))
-        other, sizes = (
-            other[:, [theirs.index(name) for name in names]],
-            np.linalg.norm(ours, axis=0),
-        )
-        if (
-            differs := np.abs(ours.T @ ours - other.T @ other) > 1e-7 * np.outer(sizes, sizes)
-        ).any():
+        if len(unlike := unlike_columns(ours, other[:, [theirs.index(name) for name in names]])):
             raise DataError(
-                f"{names[np.flatnonzero(differs.any(axis=0))[-1]]} has another origin or unit in "
+                f"{names[unlike[-1]]} has another origin or unit in "
                 "the baseline, so its variances mean something else. Fit both to the same columns."
             )
 

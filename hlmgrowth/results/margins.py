@@ -100,24 +100,8 @@ class Margins(Fitted):
         base, change = margins.moderation(self._design, slope, moderator, setting)
         bounds = margins.johnson_neyman(self._inference, base, change, alpha)
         values = margins.fitted_values_of(self._design, moderator).values
-        ends = np.concatenate([[-np.inf], bounds, [np.inf]])
-        reach = np.ptp(np.append(bounds, values))
-        inside = (
-            (np.append(bounds[:1] - reach, bounds) + np.append(bounds, bounds[-1:] + reach)) / 2
-            if len(bounds)
-            else values[:1]
-        )
-        tests = self._contrasts(
-            [base + x * change for x in inside], alpha, pd.RangeIndex(len(inside))
-        )
-        signs = np.where(
-            tests.pvalue < alpha,
-            np.where(tests.estimate > 0, "positive", "negative"),
-            "not significant",
-        )
-        share = np.histogram(values, ends)[0] / len(values)
         regions = pd.DataFrame(
-            {"lower": ends[:-1], "upper": ends[1:], "slope": signs, "share": share}
+            margins.regions(self._inference, base, change, alpha, bounds, values)
         )
         return JohnsonNeyman(
             slope, moderator, alpha, bounds, regions, (float(values.min()), float(values.max()))

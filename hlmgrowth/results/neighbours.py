@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.estimators.attenuation import disattenuate
 from hlmgrowth.estimators.gee import fit_gee
-from hlmgrowth.estimators.hausman import with_group_means
+from hlmgrowth.estimators.hausman import test_group_means, with_group_means
 from hlmgrowth.estimators.least_squares import least_squares
 from hlmgrowth.inference.sandwich import read_clusters
-from hlmgrowth.inference.wald import wald_test
 from hlmgrowth.results.base import Fitted
 from hlmgrowth.results.estimates import Estimates
 
@@ -40,12 +38,7 @@ class Neighbours(Fitted):
         refit = self.model._with_design(design)._fit(fit.reml, fit.method, self._choices)
         if not refit.converged:
             raise DataError("The model with the groups' means did not converge. Use a simpler one.")
-        chi2 = wald_test(
-            refit._inference, np.eye(len(design.fixed_names))[-count:], np.zeros(count)
-        ).chi2
-        pvalue = special.chdtrc(count, chi2)
-        if design.survey is not None:
-            pvalue = special.fdtrc(count, refit._inference.component_df, chi2 / count)
+        chi2, pvalue = test_group_means(refit._inference, count)
         return pd.Series({"statistic": chi2, "df": count, "pvalue": pvalue})
 
     def compare_estimators(self) -> pd.DataFrame:
