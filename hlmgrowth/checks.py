@@ -51,3 +51,15 @@ def check_alpha(alpha: object) -> float:
             f"alpha={alpha!r} must lie between 0 and 1. For a 95% interval give alpha=0.05."
         )
     return float(alpha)
+
+
+def check_column(argument: str, name: Any, columns: list[Any]) -> str:
+    if not isinstance(name, str):
+        raise SpecificationError(
+            f"{argument} must be a column's name, not a {type(name).__name__}."
+        )
+    if name not in columns:
+        raise SpecificationError(
+            f"{name!r}, in {argument}=, is not a column of the data. {suggest(name, columns)}"
+        )
+    return name

@@ -57,10 +57,11 @@ def _fit(args: argparse.Namespace) -> int:
         [] if args.family == "nominal" or args.categories else re.findall(r"[\w.]+", outcome),
     )
     data = reader.read()
-    if family and is_dask(data):
-        raise SpecificationError(
-            "--family is not offered for a folder, which is fitted by Dask. Give one file."
-        )
+    for name in ("family", "correlation", "variance", *DESIGN) if is_dask(data) else ():
+        if getattr(args, name) is not None:
+            raise SpecificationError(
+                f"{name}= is not offered for a folder, which is fitted by Dask. Give one file."
+            )
     if not set(args.groups) <= set(data.columns) and (hint := reader.hint(data, args.groups)):
         raise DataError(f"{args.file} has no column {args.groups[0]!r}. {hint}")
     design = {name: getattr(args, name) for name in DESIGN if getattr(args, name) is not None}

@@ -21,6 +21,7 @@ from samples import panel, school_panel
 DATA = school_panel(n=60, visits=(1, 6), schools=10).assign(
     site=lambda d: np.array(["north", "south", "east"])[d.id % 3], region=lambda d: d.school // 2
 )
+DATA["grade"] = np.array(["pre", "K", "1", "middle", "high", "K"])[DATA.wave]
 THREE = {"groups": ["id", "school"]}
 MODELS = {
     "plain": ("y ~ t", {"level2": "x + site"}),
@@ -31,6 +32,9 @@ MODELS = {
         "y ~ I(t - t.mean()) + np.digitize(w, np.quantile(w, [0.3, 0.6]))",
         {"random": "1"},
     ),
+    "subsets": ("y ~ I(w / w[wave == 1].std()) + square(t) + center(x=x)", {"random": "1"}),
+    "tensor": ("y ~ te(cr(t, df=3), cr(w, df=3), constraints='center')", {"random": "1"}),
+    "grades": ("y ~ I(grade == 'K')", {"random": "1"}),
     "means": ("y ~ t + group_center(center(w))", {"random": "t", "level2": "group_mean(w)"}),
     "arms": ("y ~ t", {"tau": "diagonal", "tau_by": "arm", "level2": "arm"}),
     "none": ("y ~ t * x", {"random": "0"}),
@@ -40,6 +44,14 @@ MODELS = {
     ),
     "slopes by school": ("y ~ t", THREE | {"random": {"id": "1", "school": "t"}}),
 }
+
+
+def square(x):
+    return x**2
+
+
+def winsorized(x):
+    return x.clip(upper=x.mean() + 2.2 * x.std())
 
 
 def split(data, by):
@@ -164,6 +176,50 @@ def test_results_by_row_are_lazy():
         assert_allclose(a.compute().loc[DATA.index], b, rtol=1e-6, atol=1e-7)
 
 
+def test_results_by_row_align_with_files_that_dask_merges(tmp_path):
+    dd.from_pandas(DATA, 12, sort=False).to_parquet(tmp_path, write_index=False)
+    lazy = dd.read_parquet(tmp_path)
+    ours, theirs = (x.fit(cov_type="CR1", cluster="region") for x in both("y ~ t", DATA, lazy))
+    assert_same(ours, theirs)
+    found = lazy.assign(
+        resid=ours.resid, forecast=ours.predict(lazy), se=ours.get_prediction(lazy).se_obs
+    )
+    expected = [theirs.resid, theirs.fittedvalues, theirs.get_prediction().se_obs]
+    assert_allclose(found[["resid", "forecast", "se"]].compute().T, expected, atol=1e-6)
+    assert_allclose((lazy.y - ours.fittedvalues).compute(), theirs.resid, atol=1e-6)
+
+
+def test_a_partition_without_fitted_rows_still_orders_the_categories():
+    data = pd.concat([DATA[:20].assign(site="south", y=np.nan), DATA], ignore_index=True)
+    lazy = split(data, data.index >= 20).astype({"site": "category"})
+    ours, theirs = (x.fit() for x in both("y ~ site", lazy.compute(), lazy, random="1"))
+    assert_same(ours, theirs)
+    assert_allclose(ours.resid.compute(), theirs.resid, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "winsorized(w)",
+        "group_center(winsorized(w))",
+        "w.groupby(id).cumsum()",
+        "site.cat.codes",
+        "t.rank()",
+    ],
+)
+def test_terms_that_use_other_rows_are_refused(term):
+    lazy = split(DATA, DATA.site == "east").repartition(npartitions=6).astype({"site": "category"})
+    with pytest.raises(hg.SpecificationError, match="other rows.*Dask"):
+        hg.hlm(f"y ~ {term}", lazy, groups="id", random="1")
+
+
+def test_compare_notices_a_column_that_has_changed():
+    lazy = SPLITS["shuffled"](DATA)
+    small = hg.hlm("y ~ t", lazy, groups="id", random="1").fit()
+    large = hg.hlm("y ~ t + w", lazy.assign(t=lazy.t**2), groups="id", random="1").fit()
+    assert "cannot be shown to be nested" in repr(hg.compare(small, large))
+
+
 def test_simulate():
     data = panel(3000, visits=(4, 4))
     res = hg.hlm("y ~ t", dd.from_pandas(data, 3), groups="id", level2="x", tau_by="g").fit()
@@ -227,7 +283,7 @@ def test_methods_that_are_refused():
         "icc": lambda: hg.icc("y", lazy, groups="id"),
     }
     calls |= {"hglm": lambda: hg.hglm("y ~ t", lazy, groups="id", family="gamma")}
-    calls |= {"t.rank": lambda: hg.hlm("y ~ t.rank()", lazy, groups="id")}
+
     for name, call in calls.items():
         with pytest.raises(hg.SpecificationError, match=f"{name}.*Dask"):
             call()
@@ -288,7 +344,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("name", ["transforms", "means", "schools"])
+@pytest.mark.parametrize("name", ["subsets", "means", "schools"])
 def test_on_a_cluster(client, name):
     (formula, options), lazy = MODELS[name], SPLITS["shuffled"](DATA)
     ours, theirs = (x.fit(cov_type="CR1") for x in both(formula, DATA, lazy, **options))

@@ -89,7 +89,7 @@ def test_a_boundary_fit_has_sound_tests(options, root):
         ({"ddf": "satterthwaite", "cov_type": "CR1"}, "does not apply"),
         ({"cluster": "g"}, "cov_type='CR2'"),
         ({"cov_type": "CR1", "cluster": "wave"}, "'wave' differs within"),
-        ({"cov_type": "CR1", "cluster": "site"}, "no column 'site'"),
+        ({"cov_type": "CR1", "cluster": "site"}, "'site', in cluster="),
     ],
 )
 def test_refusals(model, options, cause):

@@ -55,3 +55,10 @@ def cholesky(a: Floats) -> Floats:
             return np.full_like(a, np.nan)
         half = len(a) // 2
         return np.concatenate([cholesky(a[:half]), cholesky(a[half:])])
+
+
+def unlike_columns(scale: Floats, other: Floats) -> Ints:
+    """Those whose cross-products differ between two sets of columns, given a triangle of each."""
+    sizes = np.linalg.norm(scale, axis=0)
+    differs = np.abs(scale.T @ scale - other.T @ other) > 1e-7 * np.outer(sizes, sizes)
+    return np.flatnonzero(differs.any(axis=0))

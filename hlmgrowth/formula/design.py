@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_column
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.rows import Hierarchy, Layout, Rows
@@ -44,6 +45,10 @@ def join_names(*names: str) -> str:
 class Partitions(Protocol):
     """Rows that stay in a Dask frame. Each method is a pass over them."""
 
+    @property
+    def names(self) -> list[Any]:
+        """Of the frame's columns and its index."""
+
     def residual_sums(self, coefficients: Floats) -> Floats:
         """(p, m): of the level-1 columns times the residuals from each subject's curve."""
 
@@ -53,10 +58,10 @@ class Partitions(Protocol):
     def lazily(
         self,
         coefficients: Floats,
-        finish: Callable[[int, Floats, Floats], Floats],
+        finish: Callable[[Floats, Floats], Floats],
         name: Any = None,
     ) -> Any:
-        """A Dask Series of `finish`, given a partition's number, its outcome and its curves."""
+        """A Dask Series of `finish`, which takes the outcome and the curves of some fitted rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +208,12 @@ class Design:
         """Variables of the fitted rows."""
         held = self.observations
         return spread(held.variables, self.group_variables, held.rows.grouping.codes, names)
+
+    def check_column(self, argument: str, name: Any) -> str:
+        source = self.partitions or self.observations.table
+        return check_column(
+            argument, name, [name] if source is None else [*source.names, *self.group_variables]
+        )
 
     def column(self, name: str) -> Variable:
         """Any column of the caller's table, in the fitted rows."""

@@ -94,13 +94,27 @@ def learn_factor(
     return factor, codes, None if box is None else box.contrast
 
 
-def category_codes(expression: Expression, frame: Frame) -> Ints | None:
-    """Into the categories that these rows have; None for numbers."""
-    value = expression.evaluate(frame)
+def _evaluate(expression: Expression, frame: Frame, learn: bool) -> tuple[Variable | Floats, bool]:
+    """With whether it is categories."""
+    value = expression.evaluate(frame, learn)
     boxed = isinstance(value, Categorical)
     data = _normalize(value.data if boxed else value, expression, frame)
-    categorical = boxed or (isinstance(data, Variable) and data.kind != "number")
+    return data, boxed or (isinstance(data, Variable) and data.kind != "number")
+
+
+def category_codes(expression: Expression, frame: Frame) -> Ints | None:
+    """Into the categories that these rows have; None for numbers."""
+    data, categorical = _evaluate(expression, frame, False)
     return _categories(data, expression, frame)[0] if categorical else None
+
+
+def plain_values(expression: Expression, frame: Frame, learn: bool = False) -> Values:
+    """Numbers (width, rows), or the categories themselves."""
+    data, categorical = _evaluate(expression, frame, learn)
+    if not categorical:
+        return _numbers(data, expression, frame)
+    codes, levels = _categories(data, expression, frame)
+    return np.array(levels, object)[codes]
 
 
 def _normalize(value: Any, expression: Expression, frame: Frame) -> Variable | Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from hlmgrowth.checks import choice, listing, suggest
+from hlmgrowth.checks import check_column, choice, listing
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.expressions import Expression, Scope, resolve
@@ -112,18 +112,6 @@ def same_name(key: str, name: str) -> bool:
     return normal(key) == normal(name)
 
 
-def _column(argument: str, name: Any, columns: list[Any]) -> str:
-    if not isinstance(name, str):
-        raise SpecificationError(
-            f"{argument} must be a column's name, not a {type(name).__name__}."
-        )
-    if name not in columns:
-        raise SpecificationError(
-            f"{name!r}, in {argument}=, is not a column of the data. {suggest(name, columns)}"
-        )
-    return name
-
-
 def _groups(groups: Any, columns: list[Any]) -> list[str]:
     names = list(groups) if isinstance(groups, list | tuple) else [groups]
     if not 1 <= len(names) <= 2:
@@ -131,7 +119,7 @@ def _groups(groups: Any, columns: list[Any]) -> list[str]:
             f"groups has {len(names)} names. Give one column, or for three levels two, innermost "
             "first: groups=['child', 'school']. More levels are not offered."
         )
-    names = [_column("groups", name, columns) for name in names]
+    names = [check_column("groups", name, columns) for name in names]
     if len(set(names)) < len(names):
         raise SpecificationError(f"groups names {names[0]!r} twice. Give it once.")
     return names
@@ -162,9 +150,9 @@ def _check_structures(given: Arguments, groups: list[str], columns: list[Any]) -
         if tau is not None:
             choice("tau", tau, ("unstructured", "diagonal"))
     for argument, name in given.distribution.columns.items() if given.distribution else ():
-        _column(argument, name, columns)
+        check_column(argument, name, columns)
     if given.tau_by is not None:
-        _column("tau_by", given.tau_by, columns)
+        check_column("tau_by", given.tau_by, columns)
     if given.correlation is not None:
         if not isinstance(given.correlation, Correlation):
             raise SpecificationError(
@@ -172,9 +160,9 @@ def _check_structures(given: Arguments, groups: list[str], columns: list[Any]) -
                 "hg.AR1('wave'), hg.CAR1('age') or hg.Unstructured('visit')."
             )
         for name in given.correlation.columns:
-            _column("correlation", name, columns)
+            check_column("correlation", name, columns)
     if isinstance(given.variance, Proportional):
-        _column("variance", given.variance.column, columns)
+        check_column("variance", given.variance.column, columns)
     elif not isinstance(given.variance, str | PerGroup | None):
         raise SpecificationError(
             f"variance is a {type(given.variance).__name__}. Give a formula such as '~ age', "

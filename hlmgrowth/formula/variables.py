@@ -34,6 +34,10 @@ class Variable:
     missing: Bools | None = None  # None if nothing is
     categories: pd.Index | None = None
     ordered: bool = False
+    vetted: bool = False  # whether its text is known to be no numbers in disguise
+
+    def with_vetting(self, vetted: bool) -> "Variable":
+        return replace(self, vetted=vetted)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -86,7 +90,7 @@ class Variable:
             )
         values = np.zeros(len(self), np.intp)
         values[self.present] = places[codes]
-        return replace(fitted, values=values, missing=self.missing)
+        return replace(fitted, values=values, missing=self.missing, vetted=True)
 
     def item(self, position: int) -> Any:
         """One value as a Python object, for a message."""
@@ -123,7 +127,12 @@ class Variable:
 
     def refuse_disguised_numbers(self) -> None:
         """Dates, and numbers held as text, would silently get a dummy for each value."""
-        if self.kind not in ("text", "date") or self.categories is None or not len(self):
+        if (
+            self.vetted
+            or self.kind not in ("text", "date")
+            or self.categories is None
+            or not len(self)
+        ):
             return
         as_categories = f"or write C({self.name}) if each value is a category."
         counts = np.bincount(self.values[self.present], minlength=len(self.categories))

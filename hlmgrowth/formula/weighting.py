@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.checks import listing
+from hlmgrowth.checks import check_column, listing
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Weights
@@ -35,11 +35,21 @@ class Weighting:
     zero_rows: int  # those left out for a weight of zero
 
 
-def check_design(design: Any) -> SurveyDesign:
+def check_design(design: Any, table: Table) -> SurveyDesign:
     if not isinstance(design, SurveyDesign):
         raise SpecificationError(
             f"design is a {type(design).__name__}. Give an hg.SurveyDesign(...)."
         )
+    for argument in ("strata", "psu", "fpc", "weights", "group_weights", "replicate_weights"):
+        given = getattr(design, argument) or ()
+        for name in (
+            [given]
+            if isinstance(given, str)
+            else given.values()
+            if isinstance(given, Mapping)
+            else given
+        ):
+            check_column(argument, name, table.names)
     return design
 
 
@@ -127,7 +137,7 @@ class Weigher:
     """Takes a multilevel model's design from the whole table to the rows that are used."""
 
     def __init__(self, design: Any, table: Table, groups: list[str]) -> None:
-        self.design, self._table, self._groups = check_design(design), table, groups
+        self.design, self._table, self._groups = check_design(design, table), table, groups
         given = self.design.group_weights
         if isinstance(given, str) and len(groups) > 1:
             raise SpecificationError(

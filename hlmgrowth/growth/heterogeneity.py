@@ -164,14 +164,7 @@ def intraclass_correlation(design: Design, solution: Solved, level: int) -> Floa
     for k in levels:
         variances = np.array([np.diag(solution.fit.tau(block)) for block in solution.blocks(k)])
         shares.append(variances @ (np.array(design.random_names(k), str)[:, None] == intercepts))
-    return sum(shares[level:]) / (sum(shares) + variance)
-
-
-def unlike_columns(scale: Floats, other: Floats) -> Ints:
-    """Those whose cross-products differ between two sets of columns, given a triangle of each."""
-    sizes = np.linalg.norm(scale, axis=0)
-    differs = np.abs(scale.T @ scale - other.T @ other) > 1e-7 * np.outer(sizes, sizes)
-    return np.flatnonzero(differs.any(axis=0))
+    return np.asarray(sum(shares[level:]) / (sum(shares) + variance))
 
 
 def variance_explained(before: Floats, after: Floats, sampling: Floats) -> tuple[Floats, Floats]:

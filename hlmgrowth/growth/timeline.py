@@ -29,9 +29,7 @@ def find_time(design: Design, time: Any) -> "Timeline":
             among = f", such as {listing(changing, 4)}" * bool(changing)
             raise SpecificationError(f"Say which column is time, with time={among}.")
         time = found[0]
-    if not isinstance(time, str):
-        raise SpecificationError(f"time must be a column's name, not a {type(time).__name__}.")
-    variable = design.column(time)
+    variable = design.column(design.check_column("time", time))
     if variable.missing is not None:
         raise DataError(
             f"Column {time!r} has missing values in the rows used, so it cannot be time=."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from hlmgrowth.checks import suggest
+from hlmgrowth.checks import listing, suggest
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.design import Design
@@ -73,6 +73,12 @@ def _average(
     """The mean of some columns, or of their derivatives, over the subjects or else the rows."""
     free = [name for name in inputs if name not in at]
     by_subject = all(name in design.group_variables for name in free)
+    if not by_subject and design.partitions is not None:
+        changing = [name for name in free if name not in design.group_variables]
+        raise SpecificationError(
+            f"A fit to a Dask DataFrame cannot average over {listing(changing)}. Give values in "
+            f"at=."
+        )
     frame = (
         {name: design.group_variables[name] for name in free} if by_subject else design.frame(free)
     )

@@ -1,13 +1,14 @@
 """Whether two fits are of the same observations, and whether one model contains the other."""
 
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.solution import Solution
-from hlmgrowth.engine.triangles import triangle
+from hlmgrowth.engine.triangles import invert, triangle, unlike_columns
 from hlmgrowth.formula.design import Design
 from hlmgrowth.inference.same_rows import Data
 from hlmgrowth.structures.tabulated import Toeplitz, Unstructured
@@ -95,6 +96,7 @@ class Pair(NamedTuple):
     same_fixed_part: bool
     second_contains_first: bool
     first_contains_second: bool
+    by_name: bool = False  # without the rows
 
 
 def relate(first: Data, second: Data) -> Pair:
@@ -105,15 +107,40 @@ def relate(first: Data, second: Data) -> Pair:
     for design in (a, b) if a.errors or b.errors else ():
         design.require_rows()
     assert isinstance(a_fit, Solution) and isinstance(b_fit, Solution)
-    volumes = [np.log(np.diag(x.problem.conditioned.transform)).sum() for x in (a_fit, b_fit)]
-    same = _columns(a) == _columns(b) and abs(volumes[0] - volumes[1]) < 1e-6
-    return Pair(bool(same), _contains_by_name(b, a), _contains_by_name(a, b))
+    if not _alike((a, a_fit), (b, b_fit)):
+        return Pair(False, False, False, True)
+    same = set(_columns(a)) == set(_columns(b))
+    return Pair(same, _contains_by_name(b, a), _contains_by_name(a, b), True)
 
 
-def _columns(design: Design) -> set[frozenset[Any]]:
-    return {
+def _columns(design: Design) -> list[frozenset[Any]]:
+    return [
         frozenset(part for column in effect for part in column.parts) for effect in design.effects
-    }
+    ]
+
+
+def _alike(*fits: tuple[Design, Solution]) -> bool:
+    """Whether the columns that two models make in the same way have the same cross-products."""
+    named: list[list[tuple[list[Any], Floats]]] = []
+    for design, solution in fits:
+        conditioned, reduction = solution.problem.conditioned, solution.problem.reduction
+        columns = conditioned.columns
+        pieces = chain(
+            [(reduction.remainder @ conditioned.transform).T],
+            chain.from_iterable(map(columns.of, columns.parts)),
+        )
+        fixed = triangle(pieces, len(reduction.remainder)) @ invert(conditioned.transform)
+        random = [design.level1.columns[k].name for k in design.layout.random]
+        named.append([([*_columns(design), None], fixed), (random, reduction.scale)])
+    for (ours, one), (theirs, other) in zip(*named, strict=True):
+        shared = [name for name in ours if name in theirs]
+        if len(
+            unlike_columns(
+                one[:, list(map(ours.index, shared))], other[:, list(map(theirs.index, shared))]
+            )
+        ):
+            return False
+    return True
 
 
 def _contains_by_name(large: Design, small: Design) -> bool:
@@ -127,7 +154,7 @@ def _contains_by_name(large: Design, small: Design) -> bool:
         if not own <= set(large.random_names(match)) or (full and large.hierarchy.diagonal[match]):
             return False
     arms = [x.arm and (x.groups, x.arm.expression.source) for x in (small, large)]
-    return _columns(small) <= _columns(large) and arms[0] in (None, arms[1])
+    return set(_columns(small)) <= set(_columns(large)) and arms[0] in (None, arms[1])
 
 
 def _same_fixed_part(a: Rowwise, b: Rowwise) -> bool:

@@ -11,7 +11,7 @@ from hlmgrowth.engine.gaussian.solution import Solution
 from hlmgrowth.engine.gaussian.unit_scores import fixed_scores
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.triangles import triangle
-from hlmgrowth.errors import DataError, SpecificationError
+from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.units import Units, one_per_unit
 from hlmgrowth.inference.base import Extra, Inference
@@ -32,8 +32,7 @@ def read_clusters(design: Design, name: object) -> Clusters:
     tops = np.arange(len(design.ids)) if schools is None else schools.codes
     if name is None or (isinstance(name, str) and name == design.levels[-1]):
         return Clusters(design.levels[-1], tops)
-    if not isinstance(name, str):
-        raise SpecificationError(f"cluster must be a column's name, not a {type(name).__name__}.")
+    name = design.check_column("cluster", name)
     cure = f"give cluster= a column whose units each hold whole values of {design.levels[-1]}"
     if design.partitions is None:
         units, variable = design.units(-1), design.column(name)

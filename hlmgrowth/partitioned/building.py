@@ -16,8 +16,9 @@ from hlmgrowth.formula.specification import Arguments
 from hlmgrowth.formula.table import as_table, is_dask
 from hlmgrowth.formula.units import Units, constant_within
 from hlmgrowth.partitioned.census import take_census
-from hlmgrowth.partitioned.learning import depends_on_other_rows, learn_terms
+from hlmgrowth.partitioned.learning import learn_terms
 from hlmgrowth.partitioned.rows import Coded, PartitionedRows
+from hlmgrowth.partitioned.terms import depends_on_other_rows
 
 
 def build_partitioned(

@@ -20,7 +20,7 @@ from hlmgrowth.formula.specification import Specification
 from hlmgrowth.formula.table import Table, as_table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable
-from hlmgrowth.partitioned.passes import Part, Passes, Places, compute, join, pick
+from hlmgrowth.partitioned.passes import Part, Passes, Places, compute, join, pick, project
 
 
 class _Count(NamedTuple):
@@ -78,6 +78,18 @@ def _count(
     )
 
 
+def _examine(
+    groups: list[str], row_columns: list[str], cures: dict[str, str | None], data: Any
+) -> tuple[dict[str, pd.Series], _Count | None]:
+    """With the categorical columns, emptied: even a partition without rows orders categories."""
+    blanks = {
+        name: x.iloc[:0].copy()
+        for name, x in data.items()
+        if isinstance(x.dtype, pd.CategoricalDtype)
+    }
+    return blanks, _count(groups, row_columns, cures, data)
+
+
 def _compact(places: Ints) -> Places:
     return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else places
 
@@ -95,17 +107,24 @@ def take_census(
     groups, cures = specification.groups, group_cures(specification, names)
     row_columns = [name for name in specification.row_columns if name not in cures]
     cures = {name: cure for name, cure in cures.items() if name in names}
-    tasks = data[
-        [x for x in dict.fromkeys([*groups, *cures, *row_columns]) if x in data.columns]
-    ].to_delayed()
-    job = dask.delayed(partial(_count, groups, row_columns, cures))
-    found = [(k, x) for k, x in enumerate(compute(list(map(job, tasks)))) if x is not None]
+    tasks = project(data, [*groups, *cures, *row_columns]).to_delayed()
+    job = dask.delayed(partial(_examine, groups, row_columns, cures))
+    empties, results = zip(*compute(list(map(job, tasks))), strict=True)
+    blanks = {
+        name: join([x[name] for x in empties])
+        for name in empties[0]
+        if all(name in x for x in empties)
+    }
+    found = [(task, x) for task, x in zip(tasks, results, strict=True) if x is not None]
     if not found:
         raise DataError("data has no rows. Give one row for each observation.")
-    numbers, counts = zip(*found, strict=True)
+    tasks, counts = zip(*found, strict=True)
     table = as_table(
         pd.DataFrame(
-            {name: join([x.columns.pop(name) for x in counts]) for name in list(counts[0].columns)},
+            {
+                name: join([x.columns.pop(name) for x in counts], blanks.get(name))
+                for name in list(counts[0].columns)
+            },
             copy=False,
         )
     )
@@ -130,8 +149,8 @@ def take_census(
     kept = np.split(complete > 0, np.cumsum([len(x.rows) for x in counts])[:-1])
     places = np.split(subjects.codes, np.cumsum([x.sum() for x in kept])[:-1])
     parts = [
-        Part(k, tasks[k], x.n_rows, own, _compact(at))
-        for k, x, own, at in zip(numbers, counts, kept, places, strict=True)
+        Part(task, x.n_rows, own, _compact(at))
+        for task, x, own, at in zip(tasks, counts, kept, places, strict=True)
         if len(at)
     ]
     by_group = (
@@ -142,7 +161,7 @@ def take_census(
     at_level1 = {name: by_group[name] for name in specification.row_columns if name in by_group}
     dropped = Dropped(total - int(complete.sum()), int((~used).sum()), lacking)
     return Census(
-        Passes(parts, groups, list(dict.fromkeys(row_columns)), at_level1),
+        Passes(parts, groups, list(dict.fromkeys(row_columns)), at_level1, blanks),
         subjects.ids,
         by_group,
         dropped,

@@ -13,9 +13,8 @@ from pandas.api.types import union_categoricals
 from hlmgrowth.engine.arrays import Bools, Ints
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.errors import DataError
-from hlmgrowth.formula.design import spread
 from hlmgrowth.formula.table import Table, as_table
-from hlmgrowth.formula.units import read, read_units
+from hlmgrowth.formula.units import Units, read, read_units
 from hlmgrowth.formula.variables import Variable
 
 T = TypeVar("T")
@@ -26,7 +25,6 @@ _WAVE = 3_000_000  # subjects whose results are held at once
 class Part(NamedTuple):
     """What the client knows of one partition that has fitted rows."""
 
-    number: int
     task: Any  # a Delayed DataFrame
     n_rows: int  # fitted or not
     kept: Bools  # which of its subjects, in order of id, have fitted rows in it
@@ -35,6 +33,10 @@ class Part(NamedTuple):
     @property
     def n_subjects(self) -> int:
         return int(self.kept.sum())
+
+    def subjects(self, codes: Ints) -> Ints:
+        """Among all, from those of its Piece."""
+        return codes + self.places.start if isinstance(self.places, slice) else self.places[codes]
 
 
 class Piece(NamedTuple):
@@ -51,13 +53,14 @@ class Passes:
     groups: list[str]
     row_columns: list[str]
     by_group: dict[str, Variable]  # those that level 1 uses, for all subjects
+    blanks: dict[str, pd.Series]  # each categorical column without rows, with all its categories
 
     def tasks(self, job: Callable[..., Any], parts: Sequence[Part], *by_subject: Any) -> list[Any]:
         """`job` takes a Piece, and its subjects' part of each array (..., m)."""
         import dask
 
         found = []
-        for _, task, n_rows, kept, places in parts:
+        for task, n_rows, kept, places in parts:
             known = {name: variable.take(places) for name, variable in self.by_group.items()}
             opener = partial(_open, self.groups, self.row_columns, n_rows, kept, known)
             # Inside a partial, Dask leaves our objects as they are.
@@ -85,6 +88,23 @@ def compute(tasks: list[Any]) -> list[Any]:
         return list(dask.compute(*tasks))
 
 
+def _on_columns(job: Callable[[Any], Any], *columns: pd.Series) -> Any:
+    return job(pd.DataFrame({x.name: x.array for x in columns}, columns[0].index, copy=False))
+
+
+def map_rows(data: Any, names: list[str], job: "partial[Any]", meta: Any) -> Any:
+    """A lazy result, aligned with `data`, of a job on its columns among `names`.
+
+    The job goes to each worker once. The columns go one by one: if it took the frame, Dask could
+    merge the files in one way for it and in another for a column that it is combined with.
+    """
+    import dask
+    import dask.dataframe as dd
+
+    columns = [data[name] for name in project(data, names).columns] or [data[data.columns[0]]]
+    return dd.map_partitions(_on_columns, dask.delayed(job, traverse=False), *columns, meta=meta)
+
+
 def _call(job: Callable[..., T], opener: Callable[[Any], Piece], arrays: list[Any], data: Any) -> T:
     return job(opener(data), *arrays)
 
@@ -97,40 +117,56 @@ def _open(
     by_group: dict[str, Variable],
     data: Any,
 ) -> Piece:
-    table = as_table(data)
-    subjects, by_row = (
-        read_units(table, groups),
-        {name: read(table, name, copy=False) for name in columns},
-    )
+    subjects = read_units(table := as_table(data), groups)
     if (len(table), len(subjects.ids)) != (n_rows, len(kept)):
         raise DataError(
             "A partition changed between two passes over the data. Seed any sampling, keep the "
             "files as they are while the results are in use, or call persist() first."
         )
+    return fitted_piece(table, subjects, kept, columns, by_group)[0]
+
+
+def fitted_piece(
+    table: Table,
+    subjects: Units,
+    kept: Bools,
+    columns: list[str],
+    by_group: dict[str, Variable],
+    places: Ints | None = None,
+) -> tuple[Piece, Bools]:
+    """The complete rows of the `kept` subjects, and which subjects have any.
+
+    `by_group` is for just those, unless `places` say where each subject is in it.
+    """
+    # Whether text is numbers in disguise is judged over all partitions.
+    by_row = {name: read(table, name, copy=False).with_vetting(True) for name in columns}
     rows = np.logical_and.reduce(
         [subjects.by_row(kept, False), *(v.present for v in by_row.values())]
     )
     if not rows.all():
-        table, subjects = table.take(rows), subjects.keep(rows)[0]
+        table, (subjects, kept) = table.take(rows), subjects.keep(rows)
         by_row = {name: variable.take(rows) for name, variable in by_row.items()}
-    frame = spread(by_row, by_group, subjects.codes, [*by_row, *by_group])
-    return Piece(table, frame, Grouping(subjects.codes, len(subjects.ids)))
+    codes = subjects.codes if places is None else places[kept][subjects.codes]
+    frame = by_row | {name: x.take(codes).with_vetting(True) for name, x in by_group.items()}
+    return Piece(table, frame, Grouping(subjects.codes, len(subjects.ids))), kept
+
+
+def project(data: Any, names: list[str]) -> Any:
+    """The others of `names` are its index."""
+    return data[[name for name in dict.fromkeys(names) if name in data.columns]]
 
 
 def pick(table: Table, name: str, rows: Ints) -> pd.Series:
     return table.column(name).iloc[rows].reset_index(drop=True)
 
 
-def join(columns: list[pd.Series]) -> pd.Series:
-    """Pieces of one column. Each partition may know only its own categories."""
+def join(columns: list[pd.Series], blank: pd.Series | None = None) -> pd.Series:
+    """Pieces of one column. Each may know only its own categories, and `blank` has them all."""
+    columns = columns if blank is None else [blank, *columns]
     if all(isinstance(x.dtype, pd.CategoricalDtype) for x in columns):
-        filled = [x for x in columns if len(x.cat.categories)] or columns
-        if any(x.dtype != filled[0].dtype for x in filled):
-            return pd.Series(
-                union_categoricals(
-                    [x if len(x.cat.categories) else x.astype(filled[0].dtype) for x in columns],
-                    ignore_order=True,
-                )
-            )
-        return pd.concat([x.astype(filled[0].dtype) for x in columns], ignore_index=True)
+        first = next((x.dtype for x in columns if len(x.cat.categories)), columns[0].dtype)
+        columns = [x if len(x.cat.categories) else x.astype(first) for x in columns]
+        return pd.Series(
+            union_categoricals(columns, ignore_order=any(x.dtype != first for x in columns))
+        )
     return pd.concat(columns, ignore_index=True)

@@ -16,10 +16,18 @@ from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.formula.coding import Coding
 from hlmgrowth.formula.factors import Factor
 from hlmgrowth.formula.table import as_table
-from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read_units
-from hlmgrowth.formula.variables import Variable, read_variable
+from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read, read_units
+from hlmgrowth.formula.variables import Variable
 from hlmgrowth.partitioned.census import values_by_subject
-from hlmgrowth.partitioned.passes import Passes, Piece, join
+from hlmgrowth.partitioned.passes import (
+    Passes,
+    Piece,
+    compute,
+    fitted_piece,
+    join,
+    map_rows,
+    project,
+)
 
 
 class Coded(NamedTuple):
@@ -70,19 +78,44 @@ def _residual_sums(coded: Coded, piece: Piece, coefficients: Floats) -> Floats:
     return rows.sums_with(rows.y - rows.curve(coefficients))
 
 
-def _curve(
-    coded: Coded,
-    finish: Callable[[Floats, Floats], Floats],
-    name: Any,
-    piece: Piece,
-    coefficients: Floats,
-) -> pd.Series:
-    rows = coded.rows(piece)
-    return pd.Series(finish(rows.y, rows.curve(coefficients)), piece.table.index, name=name)
+class _Curves(NamedTuple):
+    """Dask may merge or split the partitions of a lazy result, so this finds subjects by id."""
+
+    coded: Coded
+    passes: Passes  # without its parts
+    ids: pd.Index
+    coefficients: Floats
+    finish: Callable[[Floats, Floats], Floats]
 
 
-def _column(name: str, cure: str, groups: list[str], piece: Piece) -> pd.Series:
-    return values_by_subject(piece.table, read_units(piece.table, groups), name, cure)
+def _curve(given: _Curves, name: Any, data: Any) -> pd.Series:
+    (coded, passes, ids, coefficients, finish), table = given, as_table(data)
+    if len(table) and len((subjects := read_units(table, passes.groups)).ids):
+        places = ids.get_indexer(subjects.ids)
+        piece, kept = fitted_piece(
+            table, subjects, places >= 0, passes.row_columns, passes.by_group, places
+        )
+        if len(piece.table):
+            rows = coded.rows(piece)
+            return pd.Series(
+                finish(rows.y, rows.curve(coefficients[:, places[kept]])),
+                piece.table.index,
+                name=name,
+            )
+    return pd.Series([], data.index[:0], float, name)
+
+
+def _by_id(
+    name: str, cure: str, groups: list[str], columns: list[str], data: Any
+) -> dict[str, pd.Series] | None:
+    table = as_table(data)
+    table = table.take(
+        np.logical_and.reduce([read(table, x, copy=False).present for x in [*groups, *columns]])
+    )
+    if not len(table):
+        return None
+    subjects = read_units(table, groups)
+    return {x: values_by_subject(table, subjects, x, cure) for x in [*groups, name]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,28 +165,29 @@ class PartitionedRows:
         return sums
 
     def by_subject(self, name: str, cure: str) -> Variable:
-        names, passes = as_table(self.data._meta), self.passes
-        names.column(name)  # which says if there is none
-        wanted = dict.fromkeys([*passes.groups, *passes.row_columns, name])
-        tasks = self.data[[x for x in wanted if x in self.data.columns]].to_delayed()
-        parts = [part._replace(task=tasks[part.number]) for part in passes.parts]
-        columns = replace(passes, parts=parts).results(partial(_column, name, cure, passes.groups))
-        everyone = np.arange(len(self.ids))
-        codes = np.concatenate([everyone[part.places] for part in parts])
-        return one_per_unit(read_variable(name, join(columns)), Units(codes, self.ids), cure)
+        import dask
+
+        groups, columns = self.passes.groups, self.passes.row_columns
+        job = dask.delayed(partial(_by_id, name, cure, groups, columns))
+        found = list(
+            filter(
+                None,
+                compute(list(map(job, project(self.data, [*groups, *columns, name]).to_delayed()))),
+            )
+        )
+        table = as_table(pd.DataFrame({x: join([own[x] for own in found]) for x in found[0]}))
+        subjects = read_units(table, groups)
+        codes = self.ids.get_indexer(subjects.ids)[subjects.codes]
+        return one_per_unit(read(table, name), Units(codes, self.ids), cure)
+
+    @property
+    def names(self) -> list[Any]:
+        return as_table(self.data._meta).names
 
     def lazily(
-        self,
-        coefficients: Floats,
-        finish: Callable[[int, Floats, Floats], Floats],
-        name: Any = None,
+        self, coefficients: Floats, finish: Callable[[Floats, Floats], Floats], name: Any = None
     ) -> Any:
-        import dask.dataframe as dd
-
-        tasks = [
-            self.passes.tasks(
-                partial(_curve, self.coded, partial(finish, k), name), [part], coefficients
-            )[0]
-            for k, part in enumerate(self.passes.parts)
-        ]
-        return dd.from_delayed(tasks, pd.Series([], self.data._meta.index, float, name))
+        passes = replace(self.passes, parts=[])
+        job = partial(_curve, _Curves(self.coded, passes, self.ids, coefficients, finish), name)
+        meta = pd.Series([], self.data._meta.index, float, name)
+        return map_rows(self.data, [*passes.groups, *passes.row_columns], job, meta)

@@ -1,5 +1,6 @@
 """Draw new outcomes from a fitted model, with new random effects."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ def simulate(design: Design, solution: Solved, generators: Sequence[np.random.Ge
 
 
 def simulate_lazily(design: Design, solution: Solved, rng: np.random.Generator) -> Any:
-    """For the rows of a Dask frame. Each partition draws its own level-1 errors."""
+    """For the rows of a Dask frame. Each partition seeds its level-1 errors by its curves."""
     assert design.partitions is not None
     fit, arms, schools = solution.fit, design.hierarchy.arms, design.hierarchy.schools
     coefficients = design.layout.coefficients(fit.params, design.level2_values)
@@ -53,6 +54,8 @@ def simulate_lazily(design: Design, solution: Solved, rng: np.random.Generator) 
     entropy, spread = runner.draw_entropy(rng), np.sqrt(fit.sigma2)
     return design.partitions.lazily(
         coefficients,
-        lambda k, _, curve: runner.generator(entropy, k).normal(curve, spread),
+        lambda _, curve: runner.generator(entropy, zlib.crc32(curve.tobytes())).normal(
+            curve, spread
+        ),
         design.outcome_name,
     )

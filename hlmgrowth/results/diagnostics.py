@@ -63,14 +63,14 @@ class Diagnostics(Fitted):
     def fittedvalues(self) -> pd.Series:
         """Each row used, on its group's empirical Bayes curve."""
         if (partitions := self._design.partitions) is not None:
-            return partitions.lazily(self._solution.coefficients(), lambda _, y, curve: curve)
+            return partitions.lazily(self._solution.coefficients(), lambda y, curve: curve)
         return self._by_row(self._fitted)
 
     @property
     def resid(self) -> pd.Series:
         """The outcome less `fittedvalues`."""
         if (partitions := self._design.partitions) is not None:
-            return partitions.lazily(self._solution.coefficients(), lambda _, y, curve: y - curve)
+            return partitions.lazily(self._solution.coefficients(), lambda y, curve: y - curve)
         return self._by_row(self._design.observations.rows.y - self._fitted)
 
     @property

@@ -15,9 +15,10 @@ from hlmgrowth.growth import coefficients
 from hlmgrowth.growth.prediction import Forecast
 from hlmgrowth.inference.design_based import LinearDesign
 from hlmgrowth.results.common import Results
+from hlmgrowth.results.lazy_prediction import LazyPrediction
 from hlmgrowth.results.linear_plots import LinearPlots
 from hlmgrowth.results.neighbours import Neighbours
-from hlmgrowth.results.prediction import LazyPrediction, Prediction
+from hlmgrowth.results.prediction import Prediction
 
 
 class HLMResults(LinearPlots, Neighbours, Results):
@@ -50,7 +51,7 @@ class HLMResults(LinearPlots, Neighbours, Results):
             values = coefficients.curves_of_subjects(
                 design, self._solution, self._effects_level(level)
             )
-            return design.partitions.lazily(values, lambda _, y, curve: curve)
+            return design.partitions.lazily(values, lambda y, curve: curve)
         return self.get_prediction(exog, level=level, history=history).predicted_mean
 
     def _effects_level(self, level: Any) -> int | None:
@@ -78,9 +79,8 @@ class HLMResults(LinearPlots, Neighbours, Results):
         """
         design, number = self._design, self._effects_level(level)
         if is_dask(exog):
-            return LazyPrediction(
-                self._without_rows() if design.partitions else self, exog, level, history
-            )
+            light = self if design.partitions is None else self._without_rows()
+            return LazyPrediction(light._inference, exog, history, number)
         if design.partitions is not None and exog is None and history is None:
             raise SpecificationError(
                 "get_prediction on a Dask fit needs exog=. Give it the Dask DataFrame."

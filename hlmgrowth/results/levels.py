@@ -10,6 +10,7 @@ import pandas as pd
 from hlmgrowth.checks import choice, listing
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.fitted import Solved
+from hlmgrowth.engine.triangles import unlike_columns
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.formula.design import Design
 from hlmgrowth.growth import coefficients
@@ -18,7 +19,6 @@ from hlmgrowth.growth.heterogeneity import (
     correlations,
     heterogeneity,
     intraclass_correlation,
-    unlike_columns,
     variance_explained,
 )
 from hlmgrowth.inference.same_rows import require_same_observations
@@ -168,8 +168,8 @@ class Level(Fitted):
         ours, other = (x._solution.scale(self._level) for x in (self, baseline))
         if len(unlike := unlike_columns(ours, other[:, [theirs.index(name) for name in names]])):
             raise DataError(
-                f"{names[unlike[-1]]} has another origin or unit in "
-                "the baseline, so its variances mean something else. Fit both to the same columns."
+                f"{names[unlike[-1]]} has another origin or unit in the baseline, so its "
+                "variances mean something else. Fit both to the same columns."
             )
 
     def group_coefs(self, kind: str = "eb") -> pd.DataFrame:

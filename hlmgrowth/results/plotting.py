@@ -90,9 +90,9 @@ class Plotting(Level, Margins, ABC):
 
     def plot_trajectories(
         self,
-        time: str | None = None,
         by: str | None = None,
         *,
+        time: str | None = None,
         kind: str | None = None,
         n: int = 60,
         ax: Any = None,
@@ -110,7 +110,9 @@ class Plotting(Level, Margins, ABC):
         codes, levels = np.zeros(len(design.ids), np.intp), [""]
         if by is not None:
             variable = one_per_unit(
-                design.column(by), design.units(), "give by= a column that describes the subject"
+                design.column(design.check_column("by", by)),
+                design.units(),
+                "give by= a column that describes the subject",
             )
             if variable.missing is not None:
                 raise DataError(f"{by!r} is missing for some subjects. Fill it.")
@@ -197,8 +199,8 @@ class Plotting(Level, Margins, ABC):
     def plot_subject(
         self,
         id: Any,
-        time: str | None = None,
         *,
+        time: str | None = None,
         until: float | None = None,
         alpha: float = 0.05,
         ax: Any = None,

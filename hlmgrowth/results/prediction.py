@@ -1,6 +1,6 @@
 """Forecasts with their intervals."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from hlmgrowth.inference.base import Inference
 from hlmgrowth.inference.generalized import Generalized
 from hlmgrowth.results.base import normal_only
 
-_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
 
 def _fill(rows: NewRows, values: Floats) -> Floats:
@@ -88,54 +88,13 @@ class Prediction:
             self.se_mean,
             *(self.conf_int(obs, alpha) for obs in (False, True)),
         ]
-        return pd.DataFrame(np.column_stack(parts), self._forecast.rows.index.copy(), _COLUMNS)
+        return pd.DataFrame(np.column_stack(parts), self._forecast.rows.index.copy(), COLUMNS)
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
 
     def _repr_html_(self) -> str:
         return self.summary_frame()._repr_html_()
-
-
-def _predict(exog: Any, options: dict[str, Any], alpha: float | None, results: Any) -> Any:
-    found = results().get_prediction(exog, **options)
-    return found.predicted_mean if alpha is None else found.summary_frame(alpha)
-
-
-class LazyPrediction:
-    """What `get_prediction` returns for a Dask DataFrame. Its results are lazy."""
-
-    def __init__(self, results: Any, exog: Any, level: Any, history: Any) -> None:
-        import dask
-
-        # The results go to a worker once, and Dask does not look inside a partial.
-        self._results = dask.delayed(partial(_same, results), traverse=False)
-        self._exog, self._options = exog, {"level": level, "history": history}
-
-    def _map(self, alpha: float | None, meta: Any) -> Any:
-        import dask
-        import dask.dataframe as dd
-
-        predict = dask.delayed(_predict)
-        tasks = [predict(x, self._options, alpha, self._results) for x in self._exog.to_delayed()]
-        return dd.from_delayed(
-            tasks, meta, divisions=self._exog.divisions if self._exog.known_divisions else None
-        )
-
-    @property
-    def predicted_mean(self) -> Any:
-        """The forecast."""
-        return self._map(None, pd.Series([], self._exog._meta.index, float))
-
-    def summary_frame(self, alpha: float = 0.05) -> Any:
-        """The forecast, its standard error and both intervals."""
-        return self._map(
-            check_alpha(alpha), pd.DataFrame(None, self._exog._meta.index, _COLUMNS, float)
-        )
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 class GeneralizedPrediction:
@@ -199,7 +158,7 @@ class GeneralizedPrediction:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The prediction, its standard error and its interval."""
         parts = [self.predicted_mean, self.se_mean, *map(self._label, self.bounds(alpha))]
-        return pd.concat(parts, axis=1, keys=_COLUMNS[:4])
+        return pd.concat(parts, axis=1, keys=COLUMNS[:4])
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())

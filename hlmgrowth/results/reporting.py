@@ -77,7 +77,7 @@ class Reporting(Plotting):
         )
         drawings: dict[str, Callable[[], Any]] = {
             "Individual trajectories, with the fitted mean.": lambda: self.plot_trajectories(
-                time, ax=ax
+                time=time, ax=ax
             ),
             "Mean growth with 95% bands, averaged over the other predictors.": lambda: (
                 self.plot_mean_growth(by, time=time, ax=ax)
@@ -100,6 +100,9 @@ class Reporting(Plotting):
         if design.response is not None:
             caption += " With few rows a group, the predicted effects need not."
         drawings[caption] = lambda: self.plot_diagnostics(ax=ax)
+        if design.held is None:
+            lacking["The figures that need the fitted rows are left out."] = None
+            drawings = {name: draw for name, draw in drawings.items() if isinstance(draw, partial)}
         for caption, draw in drawings.items():
             try:
                 draw().savefig(

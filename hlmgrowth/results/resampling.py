@@ -8,7 +8,7 @@ import pandas as pd
 
 from hlmgrowth.checks import check_alpha
 from hlmgrowth.engine.arrays import Ints
-from hlmgrowth.errors import SpecificationError
+from hlmgrowth.errors import SpecificationError, not_on_dask
 from hlmgrowth.inference.bootstrap import Resampler
 from hlmgrowth.inference.methods import Choices
 from hlmgrowth.inference.sandwich import read_clusters
@@ -88,6 +88,8 @@ class Resampling(Fitted):
         self._refuse_survey(
             "This bootstrap", "Use fit(cov_type='bootstrap'), which follows the design."
         )
+        if self._design.partitions is not None:
+            raise not_on_dask("The bootstrap")
         return Resampler(self._design, self._solution, kind, self._drawn_units, seed)
 
     def bootstrap(

@@ -170,7 +170,9 @@ def ols(
     `cov_type` and the options after it are those of `HLM.fit`. `subset` selects a subpopulation,
     and keeps the whole design.
     """
-    method = choose_method(check_design(design), cov_type, fay, n_replicates, seed, draw_entropy)
+    method = choose_method(
+        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
+    )
     whole, table = _tables(data, subset)
     return _estimate(
         SingleLevel.from_formula(formula, table, caller_namespace(None, 1)),
@@ -198,7 +200,9 @@ def glm(
     """As `ols`, for a `"binomial"` outcome (logit, probit or cloglog) or a `"poisson"` one."""
     links = _LINKS[choice("family", family, _LINKS)]
     function = links[choice("link", next(iter(links)) if link is None else link, links)]
-    method = choose_method(check_design(design), cov_type, fay, n_replicates, seed, draw_entropy)
+    method = choose_method(
+        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
+    )
     whole, table = _tables(data, subset)
     model = SingleLevel.from_formula(formula, table, caller_namespace(None, 1))
     return _estimate(model, whole, design, method, n_jobs, family, function)
@@ -221,7 +225,9 @@ def mean(
         raise SpecificationError(
             f"mean takes a column, not the formula {outcome!r}. Use hg.survey.ols."
         )
-    method = choose_method(check_design(design), cov_type, fay, n_replicates, seed, draw_entropy)
+    method = choose_method(
+        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
+    )
     whole, table = _tables(data, subset)
     x = _estimate(
         SingleLevel.of_outcome(outcome, table, caller_namespace(None, 1)),

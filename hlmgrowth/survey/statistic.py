@@ -51,9 +51,11 @@ def replicate(
     """
     if not callable(statistic):
         raise SpecificationError("statistic must be a function of the data and the weights.")
-    if cov_type is None and check_design(design).replicate_weights is None:
+    if cov_type is None and check_design(design, as_table(data)).replicate_weights is None:
         cov_type = "jackknife"
-    method = choose_method(check_design(design), cov_type, fay, n_replicates, seed, draw_entropy)
+    method = choose_method(
+        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
+    )
     if method.name == "taylor":
         raise SpecificationError(
             "cov_type='taylor' needs a derivative. Use 'jackknife', 'brr' or 'bootstrap'."

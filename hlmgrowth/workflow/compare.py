@@ -111,7 +111,12 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
         df, both = abs(npar[row] - npar[row - 1]), f"Models {labels[row - 1]} and {labels[row]}"
         chi2 = 2 * (llf[row] - llf[row - 1]) * np.sign(npar[row] - npar[row - 1])
         if not (pair.second_contains_first if grows else pair.first_contains_second):
-            notes.append(f"{both} are not nested, so there is no test: use AIC or BIC.")
+            verdict = (
+                "cannot be shown to be nested without their rows"
+                if pair.by_name
+                else "are not nested"
+            )
+            notes.append(f"{both} {verdict}, so there is no test: use AIC or BIC.")
         elif not df:
             notes.append(f"{both} are the same model.")
         elif chi2 < -1e-3:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.checks import check_column
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.table import Table, as_table
 from hlmgrowth.formula.units import read, read_units
@@ -43,6 +44,9 @@ def to_long(
             f"times must list a different value for each of the {waves} waves."
         )
     sources = [name for names in measures.values() for name in names if name is not None]
+    for argument, listed in (("groups", ids), ("measures", sources)):
+        for name in (x for x in listed if x not in table):
+            check_column(argument, name, table.names)
     columns = {name: table.column(name).reset_index(drop=True) for name in [*ids, *sources]}
     others = [name for name in table.names if name not in columns]
     for name, count in Counter([*ids, time, *others, *measures]).items():
@@ -78,7 +82,10 @@ def person_period(data: Any, *, duration: str, event: str, period: str = "period
             f"duration=, event= and period= must differ, and the data may not have a column "
             f"{period!r}. Give another period=."
         )
-    lengths, ended = (read(table, name) for name in (duration, event))
+    lengths, ended = (
+        read(table, check_column(*x, table.names))
+        for x in (("duration", duration), ("event", event))
+    )
     _check_values(
         table,
         lengths,
