@@ -81,12 +81,12 @@ class Sandwich(Inference):
     def _scores(self) -> Floats:
         """(P, clusters), where the model's cov(γ̂) is the identity."""
         assert isinstance(self.solution, Solution)
-        if (partitions := self.design.partitions) is not None:
-            return self._totals(
-                fixed_scores(self.solution, partitions.residual_sums(self.solution.coefficients()))
-            )
-        self.design.require_rows()
-        return self._totals(fixed_scores(self.solution))
+        partitions, sums = self.design.partitions, None
+        if partitions is None:
+            self.design.require_rows()
+        elif len(self.design.layout.nonrandom):
+            sums = partitions.residual_sums(self.solution.coefficients())
+        return self._totals(fixed_scores(self.solution, sums))
 
     @cached_property
     def root(self) -> Floats:

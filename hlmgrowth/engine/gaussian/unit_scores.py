@@ -27,11 +27,19 @@ def fixed_scores(solution: Solution, sums: Floats | None = None) -> Floats:
     """
     problem, fit = solution.problem, solution.fit
     if sums is None:
-        rows, found = problem.weigh(problem.whiten(fit.alpha)), None
+        reduction, found = problem.reduction if problem.errors is None else solution.reduction, None
         if (weights := problem.weights) is not None:
-            reduction = problem.reduction if problem.errors is None else solution.reduction
             found = posterior(reduction, problem.hierarchy, fit.roots, fit.params, weights.subjects)
-        sums = rows.sums_with(rows.y - rows.curve(solution.coefficients(found)))
+        coefficients = solution.coefficients(found)
+        if len(reduction.layout.nonrandom):
+            rows = problem.weigh(problem.whiten(fit.alpha))
+            sums = rows.sums_with(rows.y - rows.curve(coefficients))
+        else:  # the remainders are orthogonal to every column
+            random, sums = reduction.layout.random, np.empty_like(coefficients)
+            left = reduction.projected[:, -1] - stacks.apply(
+                reduction.z, reduction.scale @ coefficients[random]
+            )
+            sums[random] = reduction.scale.T @ stacks.apply(stacks.transpose(reduction.z), left)
     scores = problem.reduction.layout.combine(sums, problem.reduction.level2)
     return (fit.cov_root.T / fit.sigma2) @ _by_top(solution, scores)
 
