@@ -1,7 +1,7 @@
 """A generalized model's linear predictor and mean at some rows, with their uncertainty.
 
 The variance is that through the parameters, which move the modes too, plus the posterior variance
-of the effects (Booth & Hobert 1998). Both are by the delta method.
+of the effects. Both are by the delta method.
 """
 
 from collections.abc import Iterator
