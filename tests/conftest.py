@@ -1,3 +1,4 @@
+import os
 import sys
 
 import matplotlib
@@ -18,6 +19,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 matplotlib.use("Agg")
+
+
+def pytest_configure():
+    # The workers inherit this. They fill the cores, and their matrices are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -53,9 +53,10 @@ class Model:
     def error_variance(self, p, rows):
         if self.variance == "PerGroup":
             own = p[p.index.str.startswith("var(Residual)[")]
+            known, typical = own.to_dict(), own.mean()
             key = (lambda r: (r.school, r.id)) if self.school_random else (lambda r: r.id)
             return np.array(
-                [own.get(f"var(Residual)[{key(r)}]", own.mean()) for r in rows.itertuples()]
+                [known.get(f"var(Residual)[{key(r)}]", typical) for r in rows.itertuples()]
             )
         shape = 1 + 0 * rows.t
         if self.variance == "formula":
