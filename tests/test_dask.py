@@ -229,6 +229,14 @@ def test_simulate():
     assert (abs(again.packed_params - res.packed_params) < 4 * res.packed_bse).all()
 
 
+def test_partitions_with_the_same_curves_draw_different_errors():
+    rng, ids = np.random.default_rng(0), np.tile(np.arange(300), 3)
+    data = pd.DataFrame({"id": ids, "y": rng.normal(size=300)[ids] + rng.normal(size=900)})
+    res = hg.hlm("y ~ 1", dd.from_pandas(data, 3), groups="id").fit()  # a partition for each wave
+    within = res.simulate(1).compute().groupby(ids).var().mean()
+    assert within == pytest.approx(res.sigma2, rel=0.2)
+
+
 def test_what_needs_no_rows_works(tmp_path):
     lazy, found = SPLITS["shuffled"](DATA), []
     for data in (lazy, DATA):

@@ -39,7 +39,7 @@ def simulate(design: Design, solution: Solved, generators: Sequence[np.random.Ge
 
 
 def simulate_lazily(design: Design, solution: Solved, rng: np.random.Generator) -> Any:
-    """For the rows of a Dask frame. Each partition seeds its level-1 errors by its curves."""
+    """For the rows of a Dask frame. Each partition seeds its level-1 errors by its rows."""
     assert design.partitions is not None
     fit, arms, schools = solution.fit, design.hierarchy.arms, design.hierarchy.schools
     coefficients = design.layout.coefficients(fit.params, design.level2_values)
@@ -52,10 +52,10 @@ def simulate_lazily(design: Design, solution: Solved, rng: np.random.Generator) 
             effects *= arms == number
         coefficients[design.layout.levels[block.level]] += effects
     entropy, spread = runner.draw_entropy(rng), np.sqrt(fit.sigma2)
-    return design.partitions.lazily(
-        coefficients,
-        lambda _, curve: runner.generator(entropy, zlib.crc32(curve.tobytes())).normal(
-            curve, spread
-        ),
-        design.outcome_name,
-    )
+
+    def draw(y: Floats, curve: Floats) -> Floats:
+        # Partitions can have the same curves, as when each holds one wave of every subject.
+        key = zlib.crc32(y.tobytes() + curve.tobytes())
+        return runner.generator(entropy, key).normal(curve, spread)
+
+    return design.partitions.lazily(coefficients, draw, design.outcome_name)
