@@ -11,10 +11,10 @@ from hlmgrowth.errors import DataError, DataWarning, warn
 from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.design import Design, spread
 from hlmgrowth.formula.error_design import occasions
-from hlmgrowth.formula.lookup import UNSEEN, History, Lookup, complete_in, take_rows
+from hlmgrowth.formula.lookup import UNSEEN, History, Lookup
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read_units
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, complete_in, take_rows
 
 
 def read_history(design: Design, table: Table, exog: Table) -> History:

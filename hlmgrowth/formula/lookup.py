@@ -11,7 +11,6 @@ from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.rows import Rows
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design
-from hlmgrowth.formula.expressions import Frame
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable
@@ -94,9 +93,8 @@ class Lookup:
                 return own
         known, sources = self._known(name)
         if name not in self.table:
-            if ((sources == UNSEEN) & self._identified(name)).any() or not self._identified(
-                name
-            ).any():
+            identified = self._identified(name)
+            if ((sources == UNSEEN) & identified).any() or not identified.any():
                 raise self._no_value(name, sources)
             return known.gather(sources)
         value = own.fill(known.gather(sources))
@@ -145,11 +143,3 @@ class Lookup:
         if not len(self.table):
             return {name: Variable(name, "number", np.empty(0)) for name in names}
         return {name: self.variable(name) for name in dict.fromkeys(names)}
-
-
-def complete_in(frame: Frame, n_rows: int) -> Bools:
-    return np.logical_and.reduce([np.ones(n_rows, bool), *(v.present for v in frame.values())])
-
-
-def take_rows(frame: Frame, rows: Bools) -> dict[str, Variable]:
-    return {name: variable.take(rows) for name, variable in frame.items()}

@@ -12,9 +12,9 @@ from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.errors import DataError, DataWarning, warn
 from hlmgrowth.formula.design import Design
 from hlmgrowth.formula.history import read_history
-from hlmgrowth.formula.lookup import UNSEEN, History, Lookup, complete_in, take_rows
+from hlmgrowth.formula.lookup import UNSEEN, History, Lookup
 from hlmgrowth.formula.table import as_table
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, complete_in, take_rows
 
 
 class Spread(NamedTuple):

@@ -10,7 +10,7 @@ from hlmgrowth.errors import DataError
 from hlmgrowth.formula.specification import Specification
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, take_rows
 from hlmgrowth.formula.weighting import Weigher
 
 
@@ -141,8 +141,8 @@ def draw_sample(
     return Sample(
         table.take(kept),
         subjects,
-        {name: variable.take(kept) for name, variable in by_row.items()},
-        {name: variable.take(used) for name, variable in by_group.items()},
+        take_rows(by_row, kept),
+        take_rows(by_group, used),
         Dropped(int(lost[0]), int(lost[1]), counts),
     )
 

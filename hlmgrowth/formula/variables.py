@@ -1,6 +1,7 @@
 """Columns in one normal form, whatever dtype they came in."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -250,3 +251,11 @@ def _refuse_lookalikes(name: str, categories: pd.Index) -> None:
             f"Column {name!r} holds both {first!r} and {second!r}, which would count as "
             f"different values. Make them one with data[{name!r}].astype(str).str.strip()."
         )
+
+
+def complete_in(variables: Mapping[str, Variable], n_rows: int) -> Bools:
+    return np.logical_and.reduce([np.ones(n_rows, bool), *(v.present for v in variables.values())])
+
+
+def take_rows(variables: Mapping[str, Variable], rows: Any) -> dict[str, Variable]:
+    return {name: variable.take(rows) for name, variable in variables.items()}

@@ -19,7 +19,7 @@ from hlmgrowth.formula.sample import (
 from hlmgrowth.formula.specification import Specification
 from hlmgrowth.formula.table import Table, as_table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, take_rows
 from hlmgrowth.partitioned.passes import Part, Passes, Places, compute, join, pick, project
 
 
@@ -153,11 +153,7 @@ def take_census(
         for task, x, own, at in zip(tasks, counts, kept, places, strict=True)
         if len(at)
     ]
-    by_group = (
-        by_group
-        if used.all()
-        else {name: variable.take(used) for name, variable in by_group.items()}
-    )
+    by_group = by_group if used.all() else take_rows(by_group, used)
     at_level1 = {name: by_group[name] for name in specification.row_columns if name in by_group}
     dropped = Dropped(total - int(complete.sum()), int((~used).sum()), lacking)
     return Census(

@@ -15,7 +15,7 @@ from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.table import Table, as_table
 from hlmgrowth.formula.units import Units, read, read_units
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, complete_in, take_rows
 
 T = TypeVar("T")
 Places = slice | Ints
@@ -61,7 +61,7 @@ class Passes:
 
         found = []
         for task, n_rows, kept, places in parts:
-            known = {name: variable.take(places) for name, variable in self.by_group.items()}
+            known = take_rows(self.by_group, places)
             opener = partial(_open, self.groups, self.row_columns, n_rows, kept, known)
             # Inside a partial, Dask leaves our objects as they are.
             call = partial(_call, job, opener, [x[..., places] for x in by_subject])
@@ -140,12 +140,10 @@ def fitted_piece(
     """
     # Whether text is numbers in disguise is judged over all partitions.
     by_row = {name: read(table, name, copy=False).with_vetting(True) for name in columns}
-    rows = np.logical_and.reduce(
-        [subjects.by_row(kept, False), *(v.present for v in by_row.values())]
-    )
+    rows = subjects.by_row(kept, False) & complete_in(by_row, len(table))
     if not rows.all():
         table, (subjects, kept) = table.take(rows), subjects.keep(rows)
-        by_row = {name: variable.take(rows) for name, variable in by_row.items()}
+        by_row = take_rows(by_row, rows)
     codes = subjects.codes if places is None else places[kept][subjects.codes]
     frame = by_row | {name: x.take(codes).with_vetting(True) for name, x in by_group.items()}
     return Piece(table, frame, Grouping(subjects.codes, len(subjects.ids))), kept

@@ -17,7 +17,7 @@ from hlmgrowth.formula.coding import Coding
 from hlmgrowth.formula.factors import Factor
 from hlmgrowth.formula.table import as_table
 from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read, read_units
-from hlmgrowth.formula.variables import Variable
+from hlmgrowth.formula.variables import Variable, complete_in
 from hlmgrowth.partitioned.census import values_by_subject
 from hlmgrowth.partitioned.passes import (
     Passes,
@@ -109,9 +109,8 @@ def _by_id(
     name: str, cure: str, groups: list[str], columns: list[str], data: Any
 ) -> dict[str, pd.Series] | None:
     table = as_table(data)
-    table = table.take(
-        np.logical_and.reduce([read(table, x, copy=False).present for x in [*groups, *columns]])
-    )
+    needed = {x: read(table, x, copy=False) for x in [*groups, *columns]}
+    table = table.take(complete_in(needed, len(table)))
     if not len(table):
         return None
     subjects = read_units(table, groups)

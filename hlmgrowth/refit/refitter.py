@@ -20,6 +20,7 @@ from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.formula.design import Design, Observations
 from hlmgrowth.formula.estimability import reduce_and_pose
 from hlmgrowth.formula.generalized import engine_data
+from hlmgrowth.formula.variables import take_rows
 
 _GROUPS_A_BATCH = 30_000
 _ROWS_A_BATCH = 1_000_000
@@ -144,13 +145,13 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
         names, first = errors.structure.names, errors.structure.n_correlation
         names = names[:first] + [names[first + subject] for subject in subjects]
         errors = replace(errors, structure=replace(errors.structure, names=names))
-    variables = {name: variable.take(which) for name, variable in held.variables.items()}
+    variables = take_rows(held.variables, which)
     resampled = replace(
         design,
         hierarchy=design.hierarchy.take(subjects, schools),
         errors=errors,
         ids=ids,
-        group_variables={name: v.take(subjects) for name, v in design.group_variables.items()},
+        group_variables=take_rows(design.group_variables, subjects),
         level2_values=design.level2_values[:, subjects],
         held=Observations(
             rows,

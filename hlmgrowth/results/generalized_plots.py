@@ -1,5 +1,6 @@
 """What the figures of a generalized model show: everything is on the outcome's own scale."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,9 @@ class GeneralizedPlots(Plotting):
 
     def _quantile_resid(self, seed: Any) -> pd.Series:
         rng, index = runner.generator(runner.draw_entropy(seed), 0), self._design.observations.index
-        return pd.Series(quantile_residuals(self._solution, self._own_eta(), rng), index.copy())
+        return pd.Series(quantile_residuals(self._solution, self._own_eta, rng), index.copy())
 
+    @cached_property
     def _own_eta(self) -> Floats:
         return Expected(
             self._design, self._solution, Where.of(self._design, fitted_rows(self._design)), 0, True
@@ -70,7 +72,7 @@ class GeneralizedPlots(Plotting):
             "fitted linear predictor" + " (first)" * (len(self._design.prefixes) > 1),
             "quantile residual",
         )
-        return pd.Series(self._own_eta()[0]), self._quantile_resid(0), names
+        return pd.Series(self._own_eta[0], copy=True), self._quantile_resid(0), names
 
     @property
     def _default_level(self) -> str:
@@ -99,20 +101,25 @@ class GeneralizedPlots(Plotting):
     def _axis_ticks(self) -> list[str] | None:
         return list(map(str, self._response.categories)) or None
 
-    def _score(self, values: Floats) -> Floats:
-        """One number from a mean: for ordered categories, the mean place among them."""
+    def _require_scale(self) -> None:
         if self._response.family.name == "nominal":
             raise SpecificationError(
                 "A nominal outcome has no scale for trajectories. Use plot_mean_growth()."
             )
+
+    def _score(self, values: Floats) -> Floats:
+        """One number from a mean: for ordered categories, the mean place among them."""
+        self._require_scale()
         return np.arange(len(values)) @ values if self._response.categories else values[0]
 
     def _scores(self, kind: str) -> Floats:
         where = Where.of(self._design, fitted_rows(self._design))
-        fitted = self._score(self._predicted(where._replace(offset=0.0), 0).values)
+        if kind == "fitted":
+            return self._score(self._predicted(where._replace(offset=0.0), 0).values)
+        self._require_scale()
         y, trials = self._outcome
         per_unit = self._response.family.link == "log"
-        return fitted if kind == "fitted" else y / trials / np.exp(where.offset * per_unit)
+        return y / trials / np.exp(where.offset * per_unit)
 
     def _along(
         self, timeline: Timeline, grid: Floats, setting: dict[str, Any], level: str

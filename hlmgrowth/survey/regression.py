@@ -148,9 +148,15 @@ def _estimate(
     return found
 
 
-def _tables(data: Any, subset: Any) -> tuple[Table, Table]:
+def _prepare(
+    data: Any, design: Any, subset: Any, cov_type: Any, fay: Any, n_replicates: Any, seed: Any
+) -> tuple[Table, Table, Method]:
+    """All the rows, those of the subset, and the method of the standard errors."""
     whole = as_table(data)
-    return whole, whole if subset is None else whole.subset(subset)
+    method = choose_method(
+        check_design(design, whole), cov_type, fay, n_replicates, seed, draw_entropy
+    )
+    return whole, whole if subset is None else whole.subset(subset), method
 
 
 def ols(
@@ -170,10 +176,7 @@ def ols(
     `cov_type` and the options after it are those of `HLM.fit`. `subset` selects a subpopulation,
     and keeps the whole design.
     """
-    method = choose_method(
-        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
-    )
-    whole, table = _tables(data, subset)
+    whole, table, method = _prepare(data, design, subset, cov_type, fay, n_replicates, seed)
     return _estimate(
         SingleLevel.from_formula(formula, table, caller_namespace(None, 1)),
         whole,
@@ -200,10 +203,7 @@ def glm(
     """As `ols`, for a `"binomial"` outcome (logit, probit or cloglog) or a `"poisson"` one."""
     links = _LINKS[choice("family", family, _LINKS)]
     function = links[choice("link", next(iter(links)) if link is None else link, links)]
-    method = choose_method(
-        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
-    )
-    whole, table = _tables(data, subset)
+    whole, table, method = _prepare(data, design, subset, cov_type, fay, n_replicates, seed)
     model = SingleLevel.from_formula(formula, table, caller_namespace(None, 1))
     return _estimate(model, whole, design, method, n_jobs, family, function)
 
@@ -225,10 +225,7 @@ def mean(
         raise SpecificationError(
             f"mean takes a column, not the formula {outcome!r}. Use hg.survey.ols."
         )
-    method = choose_method(
-        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
-    )
-    whole, table = _tables(data, subset)
+    whole, table, method = _prepare(data, design, subset, cov_type, fay, n_replicates, seed)
     x = _estimate(
         SingleLevel.of_outcome(outcome, table, caller_namespace(None, 1)),
         whole,

@@ -51,16 +51,15 @@ def replicate(
     """
     if not callable(statistic):
         raise SpecificationError("statistic must be a function of the data and the weights.")
-    if cov_type is None and check_design(design, as_table(data)).replicate_weights is None:
+    table = as_table(data)
+    check_design(design, table)
+    if cov_type is None and design.replicate_weights is None:
         cov_type = "jackknife"
-    method = choose_method(
-        check_design(design, as_table(data)), cov_type, fay, n_replicates, seed, draw_entropy
-    )
+    method = choose_method(design, cov_type, fay, n_replicates, seed, draw_entropy)
     if method.name == "taylor":
         raise SpecificationError(
             "cov_type='taylor' needs a derivative. Use 'jackknife', 'brr' or 'bootstrap'."
         )
-    table = as_table(data)
     rows, index = WeightedRows(design, method, table, table, keep_zeros=True), table.index
     value = statistic(data, pd.Series(rows.weights, index, copy=True))
     if not np.isfinite(estimate := as_series(value)).all():

@@ -43,6 +43,11 @@ class Likelihood:
         c = self.problem.coordinates
         return Integrand(block, c.family, c.fixed(x), c.loading(x), c.psi(x), c.dimensions[0])
 
+    def place(self, block: Block, x: Floats, modes: Floats) -> Place:
+        """A block's integrand at modes that are known. `modes` are of all subjects."""
+        with np.errstate(all="ignore"):
+            return Place(self.integrand(block, x), modes[:, block.subjects])
+
     def evaluate(self, x: Floats, modes: Floats | None = None) -> Point:
         """`modes` are where to start looking for them."""
         problem, llf, gradient = self.problem, 0.0, np.zeros(len(x))
@@ -72,7 +77,7 @@ class Likelihood:
                 return sums
 
             with np.errstate(all="ignore"):
-                mode = Place(self.integrand(block, x), modes[:, block.subjects])
+                mode = self.place(block, x, modes)
                 parts.append(self._collect(block, self._differentiate(mode)[1], by_top))
         return np.hstack(parts) * self.problem.top_weights
 
@@ -80,12 +85,8 @@ class Likelihood:
         """Whether the groups' own curves give every row's outcome a probability over a half."""
         if not (self.problem.family.bounded and len(point.modes)):
             return False
-        with np.errstate(all="ignore"):
-            places = (
-                Place(self.integrand(b, point.x), point.modes[:, b.subjects])
-                for b in self.problem.blocks
-            )
-            return all(place.slopes[0].min() > np.log(0.5) for place in places)
+        places = (self.place(block, point.x, point.modes) for block in self.problem.blocks)
+        return all(place.slopes[0].min() > np.log(0.5) for place in places)
 
     def information(self, point: Point) -> Floats:
         """The observed information, by forward differences of the exact gradient."""

@@ -11,7 +11,6 @@ from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.fitted import Fit, Solved
 from hlmgrowth.engine.glmm.coordinates import Coordinates
 from hlmgrowth.engine.glmm.likelihood import Likelihood
-from hlmgrowth.engine.glmm.modes import Place
 from hlmgrowth.engine.glmm.problem import Block, Problem
 from hlmgrowth.engine.glmm.search import Trouble
 from hlmgrowth.engine.rows import Hierarchy
@@ -144,11 +143,7 @@ class Solution(Solved):
         own, k = c.dimensions[0], c.family.n_predictors
         roots = np.broadcast_to(self._own_roots, (own, own, len(self.sizes)))
         for block in likelihood.problem.blocks:
-            with np.errstate(all="ignore"):
-                mode = Place(
-                    likelihood.integrand(block, self.optimum.x),
-                    self.optimum.modes[:, block.subjects],
-                )
+            mode = likelihood.place(block, self.optimum.x, self.optimum.modes)
             by_arm, above = np.split(block.z, [c.n_arms * own // k])
             columns = by_arm.reshape(c.n_arms, own // k, block.z.shape[1]).sum(axis=0), above
             weights = -mode.slopes[2] if len(mode.effects) else np.zeros((k, k, 1))
