@@ -68,12 +68,10 @@ def _make(design: Design, working: str, clusters: Clusters, alpha: float | None)
             )
         rows = np.repeat(np.arange(len(trials)), trials.astype(np.intp))
         number = np.arange(len(rows)) - (np.cumsum(trials) - trials)[rows]
-        endog, exog, groups, offset = (
-            1.0 * (endog.iloc[rows] > number),
-            exog.iloc[rows],
-            groups[rows],
-            offset[rows],
-        )
+        endog = 1.0 * (endog.iloc[rows] > number)
+        exog = exog.iloc[rows]
+        groups = groups[rows]
+        offset = offset[rows]
     link = LINKS[family.link]()
     own = (
         _FAMILIES[family.name](link)

@@ -101,11 +101,9 @@ class _ByRow(Mapping[str, Variable]):
     """Every variable by row. One that is held by group is repeated when it is asked for."""
 
     def __init__(self, sample: Sample, by_group: dict[str, Variable]) -> None:
-        self._known, self._by_group, self._codes = (
-            dict(sample.variables),
-            by_group,
-            sample.subjects.codes,
-        )
+        self._known = dict(sample.variables)
+        self._by_group = by_group
+        self._codes = sample.subjects.codes
 
     def __getitem__(self, name: str) -> Variable:
         self._known.update(spread(self._known, self._by_group, self._codes, [name]))

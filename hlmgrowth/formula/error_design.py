@@ -110,11 +110,9 @@ def occasions(errors: ErrorDesign, at: Floats, subjects: Units) -> Occasions:
 def learn_errors(
     specification: Specification, frame: Frame, subjects: Units
 ) -> tuple[ErrorDesign, ErrorRows] | None:
-    correlation, variance, n_rows = (
-        specification.correlation,
-        specification.variance,
-        len(subjects.codes),
-    )
+    correlation = specification.correlation
+    variance = specification.variance
+    n_rows = len(subjects.codes)
     coder = Coder(specification.variance_factors, frame, by_name=False)
     coding = coder.coding.subset(
         coder.add(specification.variance_terms)[1:] if coder.values else []

@@ -72,13 +72,10 @@ def read_distribution(family: Any, link: Any, **columns: Any) -> Distribution:
     kind = FAMILIES[family]
     if isinstance(link, statsmodels_families.links.Link):
         link = type(link).__name__.lower()
-    link = (
-        kind.links[0]
-        if link is None
-        else _OTHER_NAMES.get(link, link)
-        if isinstance(link, str)
-        else link
-    )
+    if link is None:
+        link = kind.links[0]
+    elif isinstance(link, str):
+        link = _OTHER_NAMES.get(link, link)
     if not isinstance(link, str) or link not in kind.links:
         raise SpecificationError(
             f"link={link!r} is not offered for the {family} family. Choose from "

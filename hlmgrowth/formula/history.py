@@ -49,11 +49,9 @@ def read_history(design: Design, table: Table, exog: Table) -> History:
         raise DataError("history has no complete rows. Give some, or leave history= out.")
     subjects, used = subjects.keep(kept)
     codes, size = subjects.codes, len(subjects.ids)
-    grouping, by_row, by_group = (
-        Grouping(codes, size),
-        take_rows(by_row, kept),
-        take_rows(by_group, used),
-    )
+    grouping = Grouping(codes, size)
+    by_row = take_rows(by_row, kept)
+    by_group = take_rows(by_group, used)
     for name, factor in design.means.items():
         numbers = factor.apply(spread(by_row, by_group, codes, factor.expression.inputs))[0]
         by_group[name] = Variable(name, "number", grouping.means(numbers))

@@ -125,10 +125,8 @@ class Lookup:
     def _no_value(self, name: str, sources: Ints) -> DataError:
         level = int(self._of_schools(name))
         units = self.schools if level and self.schools else self.subjects
-        who, unseen = (
-            f"it has no {units.name}",
-            units.codes[(sources == UNSEEN) & (units.codes >= 0)],
-        )
+        who = f"it has no {units.name}"
+        unseen = units.codes[(sources == UNSEEN) & (units.codes >= 0)]
         if len(unseen):
             fitted = self.design.ids_at(level)[:1].tolist()[0]
             who = f"{units.example(unseen[0])} was not fitted (fitted ids look like {fitted!r})"

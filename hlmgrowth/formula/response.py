@@ -159,14 +159,11 @@ def _learn_categories(
     if len(used := variable.encode()[1].tolist()) < 2:
         raise DataError(f"The outcome {name} is {used[0]!r} in every row used. Check the data.")
     outcome, codes, _ = learn_factor(expression, frame, categorical=True)
-    declared = (
-        box.levels
-        if box is not None and listed
-        else variable.categories
-        if variable.kind == "category"
-        else used
-    )
-    if empty := [x for x in list(declared) if x not in used]:  # type: ignore[arg-type]
+    if box is not None and listed:
+        declared = box.levels
+    else:
+        declared = variable.categories if variable.kind == "category" else used
+    if empty := [x for x in list(declared) if x not in used]:
         raise DataError(
             f"No row used has the category {empty[0]!r} of {name}, so its probability cannot be "
             "estimated. Merge it with a neighbour, or remove it with "

@@ -178,10 +178,8 @@ def specify(given: Arguments, scope: Scope, data_columns: list[Any]) -> Specific
         level1_terms if text is None else parse_terms(text, "random")
         for text in _by_level("random", given.random, groups)
     ]
-    level2_terms, level3_terms = (
-        _equations("level2", given.level2),
-        _equations("level3", given.level3),
-    )
+    level2_terms = _equations("level2", given.level2)
+    level3_terms = _equations("level3", given.level3)
     variance_terms = (
         parse_terms(given.variance, "variance") if isinstance(given.variance, str) else ()
     )

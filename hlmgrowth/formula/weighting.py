@@ -42,13 +42,9 @@ def check_design(design: Any, table: Table) -> SurveyDesign:
         )
     for argument in ("strata", "psu", "fpc", "weights", "group_weights", "replicate_weights"):
         given = getattr(design, argument) or ()
-        for name in (
-            [given]
-            if isinstance(given, str)
-            else given.values()
-            if isinstance(given, Mapping)
-            else given
-        ):
+        if isinstance(given, str):
+            given = [given]
+        for name in given.values() if isinstance(given, Mapping) else given:
             check_column(argument, name, table.names)
     return design
 
@@ -182,10 +178,8 @@ class Weigher:
         if not positive.any():
             raise DataError("Every row used has a weight of zero. Check the weights.")
         self._by_level = [None if x is None else x[positive] for x in self._by_level]
-        self.zero_rows, kept = (
-            int((~positive).sum()),
-            np.ones(len(table), bool) if complete is None else complete.copy(),
-        )
+        self.zero_rows = int((~positive).sum())
+        kept = np.ones(len(table), bool) if complete is None else complete.copy()
         kept[kept] = positive
         return kept
 

@@ -20,10 +20,8 @@ _LEAST_FOR_NORMALITY = 8
 def r_squared(design: Design, solution: Solution) -> tuple[float, float]:
     """Marginal and conditional. The random variance is the mean of z'Tz over the rows."""
     held, layout = design.observations, design.layout
-    curve, weights = (
-        held.rows.curve(layout.coefficients(solution.fit.params, design.level2_values)),
-        design.row_weights(),
-    )
+    curve = held.rows.curve(layout.coefficients(solution.fit.params, design.level2_values))
+    weights = design.row_weights()
 
     def mean(values: Floats) -> float:
         return float(np.average(np.broadcast_to(values, len(curve)), weights=weights))
@@ -65,10 +63,8 @@ def bartlett(design: Design, solution: Solution) -> tuple[float, int, float, int
             "PerGroup() already gives each subject its own variance. Test the model without it, "
             "or use hg.compare."
         )
-    grouping, (_, pieces) = (
-        design.observations.rows.grouping,
-        own_regressions(design, solution, whitened=True),
-    )
+    grouping = design.observations.rows.grouping
+    _, pieces = own_regressions(design, solution, whitened=True)
     df, squares = grouping.sizes.copy(), np.empty(grouping.n_groups)
     for groups, triangle, remainder in pieces:
         df[groups] -= np.count_nonzero(stacks.diagonal(triangle[:, :-1]), axis=0)

@@ -36,10 +36,8 @@ def standardized_effects(solution: Solved, level: int) -> Floats:
 
 def fitted_coefficients(design: Design, solution: Solved, level: int) -> Floats:
     """What the fixed effects predict. A school's are at level-2 predictors of zero."""
-    params, values = (
-        solution.fit.params.reshape(len(design.prefixes), len(design.effects)),
-        design.level2_values,
-    )
+    params = solution.fit.params.reshape(len(design.prefixes), len(design.effects))
+    values = design.level2_values
     if level and (schools := design.hierarchy.schools):
         params = params * [not second.parts for _, second, _ in design.effects]
         values = values[:, schools.bounds[:-1]]
@@ -50,15 +48,11 @@ def _add_effects(
     coefficients: Floats, design: Design, solution: Solved, levels: range, by: int
 ) -> Floats:
     """To the coefficients of the groups of the level `by`."""
-    starts, schools = (
-        design.layout.n_columns * np.arange(len(design.prefixes)),
-        design.hierarchy.schools,
-    )
+    starts = design.layout.n_columns * np.arange(len(design.prefixes))
+    schools = design.hierarchy.schools
     for level in levels:
-        effects, places = (
-            random_effects(solution, level),
-            np.add.outer(starts, design.layout.levels[level]).ravel(),
-        )
+        effects = random_effects(solution, level)
+        places = np.add.outer(starts, design.layout.levels[level]).ravel()
         coefficients[places] += effects[:, schools.codes] if schools and level > by else effects
     return coefficients
 

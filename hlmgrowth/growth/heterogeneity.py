@@ -86,10 +86,8 @@ def _constraints(design: Design, level: int, column: int, used: Bools) -> int:
         return int(design.school_equation(column).sum())
     effects, count = design.homes == column, 0
     if schools is not None and column in layout.levels[1]:
-        effects, count = (
-            effects & ~design.school_equation(column),
-            len(np.unique(schools.codes[used])),
-        )
+        effects = effects & ~design.school_equation(column)
+        count = len(np.unique(schools.codes[used]))
     if design.hierarchy.arms is not None:  # within an arm, some predictors may be constant
         own = effects & (layout.column == column)
         values = design.level2_values[layout.value[own]][:, used]
@@ -103,10 +101,8 @@ def _constraints(design: Design, level: int, column: int, used: Bools) -> int:
 def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity:
     """Reliability is the mean of τ/(τ + V), and χ² = Σ d²/V."""
     departures, variances = _own_estimates(solution, level)
-    usable, blocks = (
-        ~np.isnan((variances if design.response else departures).sum(axis=0)),
-        solution.blocks(level),
-    )
+    usable = ~np.isnan((variances if design.response else departures).sum(axis=0))
+    blocks = solution.blocks(level)
     arms = design.hierarchy.arms if len(blocks) > 1 else None
     taus = np.array([np.diag(solution.fit.tau(block)) for block in blocks]).T
     tau = taus if arms is None else taus[:, arms]
@@ -114,10 +110,8 @@ def heterogeneity(design: Design, solution: Solved, level: int) -> Heterogeneity
     by_group = tau + variances  # in place from here on, for tens of millions of groups
     standardized = departures / np.sqrt(by_group)
     np.divide(tau, by_group, out=by_group)[:, ~usable] = np.nan
-    squares, columns = (
-        np.divide(np.square(departures, out=departures), variances, out=departures),
-        [],
-    )
+    squares = np.divide(np.square(departures, out=departures), variances, out=departures)
+    columns = []
 
     def mean(values: Floats, used: Bools) -> Floats:
         if not used.any():

@@ -33,10 +33,8 @@ def latent_regression(
         return np.linalg.solve(table[:, :-1], table[:, -1])
 
     predictors, picks = _equations(design, design.layout.levels[0][[target, *on]].tolist())
-    beta, beta_root = (
-        slopes(fit.position),
-        complex_step(slopes, fit.position).T @ inference.component_root,
-    )
+    beta = slopes(fit.position)
+    beta_root = complex_step(slopes, fit.position).T @ inference.component_root
     contrasts = picks[0] - np.tensordot(beta, picks[1:], 1)
     root = np.block(
         [

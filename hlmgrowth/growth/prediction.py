@@ -113,15 +113,11 @@ class Forecast:
 
     def _errors(self, conditioned: _Conditioned, roots: list[Floats]) -> tuple[Floats, Floats]:
         """The contrasts (rows, P), and the other error variance of a score and an observation."""
-        (reduction, found, carried, z, noise), pool, layout = (
-            conditioned,
-            self._pool,
-            self.design.layout,
-        )
-        contrasts, hierarchy = (
-            layout.combine(self.rows.columns, self.rows.level2_values),
-            self.design.hierarchy,
-        )
+        reduction, found, carried, z, noise = conditioned
+        pool = self._pool
+        layout = self.design.layout
+        contrasts = layout.combine(self.rows.columns, self.rows.level2_values)
+        hierarchy = self.design.hierarchy
         own, arms = z[: len(layout.levels[0])], self.rows.spread.arms
         variances = [np.full(len(noise), np.nan)]
         for arm, root in enumerate(roots[: hierarchy.n_arms]):

@@ -39,14 +39,10 @@ def carried_over(
         assert batch.errors is not None
         if not (most := counts[batch.subjects].max()):
             continue
-        whitener, step = (
-            make_whitener(model, batch, alpha),
-            max(8 * CACHE_CELLS // batch.real.size, 1),
-        )
-        white, seen_sd = (
-            whitener.whiten(batch.gather(values)),
-            np.exp(batch.errors.log_variance(model, alpha) / 2),
-        )
+        whitener = make_whitener(model, batch, alpha)
+        step = max(8 * CACHE_CELLS // batch.real.size, 1)
+        white = whitener.whiten(batch.gather(values))
+        seen_sd = np.exp(batch.errors.log_variance(model, alpha) / 2)
         for first in range(0, most, step):
             ranks = np.arange(first, min(first + step, most))[:, None]
             real = ranks < counts[batch.subjects]

@@ -49,11 +49,9 @@ def spread(space: Space, block: int, a: Floats) -> Component:
 
 
 def correlation(space: Space, block: int, a: Floats, b: Floats) -> Component:
-    first, second, both = (
-        spread(space, block, a),
-        spread(space, block, b),
-        covariance_of(space, block, a, b),
-    )
+    first = spread(space, block, a)
+    second = spread(space, block, b)
+    both = covariance_of(space, block, a, b)
     return Component(
         "corr", lambda w: both(w) / np.sqrt(first.at(w) * second.at(w)), (first, second)
     )

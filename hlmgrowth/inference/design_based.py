@@ -58,11 +58,9 @@ class DesignBased(Inference, ABC):
         if self._method.name == "taylor":
             self._survey.stages.check()
             return
-        survey, fit, refitter = (
-            self._survey,
-            self.solution.fit,
-            Refitter.of(self.design, self.solution),
-        )
+        survey = self._survey
+        fit = self.solution.fit
+        refitter = Refitter.of(self.design, self.solution)
         plan, units = replicate_plan(self.design, self._method)
 
         def job(replicates: range) -> list[Floats | None]:

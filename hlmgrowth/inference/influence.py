@@ -20,11 +20,9 @@ _SELF_FITTED = 1e-10
 
 def exact_dfbeta(design: Design, solution: Solution, level: int, n_jobs: int) -> Floats:
     """(units, P): γ̂ less its estimate without each unit; NaN where that fit fails."""
-    refitter, n, schools = (
-        Refitter.of(design, solution),
-        len(design.ids_at(level)),
-        design.hierarchy.schools,
-    )
+    refitter = Refitter.of(design, solution)
+    n = len(design.ids_at(level))
+    schools = design.hierarchy.schools
     if n > (limit := MAX_EXACT if refitter.together else MAX_EXACT_ONE_BY_ONE):
         raise SpecificationError(
             f"Exact influence refits the model for each of {n} groups, and the limit is {limit}. "

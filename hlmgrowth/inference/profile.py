@@ -68,14 +68,10 @@ class Profile:
             return self._end_of_element(component, element, sign)
         estimate = component.value(self._at(0 * self._nudge))
         positive = component.kind in ("sd", "positive")
-        limits = (
-            (0.0, np.inf)
-            if positive
-            else (-1.0, 1.0)
-            if component.kind == "corr"
-            else (-np.inf, np.inf)
-        )
-        limit, unit = limits[sign > 0], estimate if positive else 1.0
+        highest = 1.0 if component.kind == "corr" else np.inf
+        lowest = 0.0 if positive else -highest
+        limit = highest if sign > 0 else lowest
+        unit = estimate if positive else 1.0
         if np.isclose(estimate, limit, rtol=1e-12, atol=0):
             return limit
         logged = positive and sign > 0

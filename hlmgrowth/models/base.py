@@ -122,10 +122,8 @@ class Model(LikelihoodModel, ABC):
         `cluster`.
         """
         self._refuse_survey("fit_gee")
-        working, clusters = (
-            choice("cov_struct", cov_struct, gee.WORKING),
-            read_clusters(self._design, cluster),
-        )
+        working = choice("cov_struct", cov_struct, gee.WORKING)
+        clusters = read_clusters(self._design, cluster)
         return gee.fit_gee(self._design, working, clusters, self._marginal_alpha())
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:

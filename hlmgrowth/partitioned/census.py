@@ -134,10 +134,8 @@ def take_census(
     rows, complete = (
         np.concatenate([getattr(x, name) for x in counts]) for name in ("rows", "complete")
     )
-    total, summed = (
-        sum(x.n_rows for x in counts),
-        sum((Counter(x.lacking) for x in counts), Counter()),
-    )
+    total = sum(x.n_rows for x in counts)
+    summed = sum((Counter(x.lacking) for x in counts), Counter())
     lacking = {name: summed[name] for name in [*groups, *row_columns] if name in summed}
     for name, variable in by_group.items():
         if variable.missing is not None:

@@ -46,10 +46,8 @@ def works_by_row(expression: Expression) -> bool:
         if not has_columns(node) or ast.unparse(node) in expression.columns:
             return True
         if isinstance(node, ast.Call):
-            name, arguments = (
-                ast.unparse(node.func),
-                [*node.args, *(x.value for x in node.keywords)],
-            )
+            name = ast.unparse(node.func)
+            arguments = [*node.args, *(x.value for x in node.keywords)]
             root, _, rest = name.partition(".")
             if expression.constants.get(root, np) is not np:
                 return False

@@ -127,11 +127,9 @@ def _resample(design: Design, counts: Ints) -> tuple[Design, Ints, Ints]:
     if old is not None:
         keys, codes = np.unique(old.codes[subjects] * counts.max() + copies, return_inverse=True)
         order = np.argsort(codes, kind="stable")
-        subjects, copies, schools = (
-            subjects[order],
-            copies[order],
-            Grouping(codes[order], len(keys)),
-        )
+        subjects = subjects[order]
+        copies = copies[order]
+        schools = Grouping(codes[order], len(keys))
         ids = pd.MultiIndex(
             [_labels(len(keys), ""), ids],
             [schools.codes, np.arange(len(ids))],

@@ -116,10 +116,8 @@ def estimates_table(title: str, table: pd.DataFrame, alpha: float) -> Table:
 
 
 def _fixed_effects(values: FitValues, labels: Mapping[str, str]) -> Table:
-    table, rows = (
-        estimates_table(f"Fixed effects: {values.inference}", values.fixed, values.alpha),
-        [],
-    )
+    table = estimates_table(f"Fixed effects: {values.inference}", values.fixed, values.alpha)
+    rows = []
     cells = {name: row.cells for name, row in zip(values.fixed.index, table.rows, strict=True)}
     if "deff" in values.fixed:  # a design's df are one number, in the title
         table = table._replace(header=[*table.header[:2], "Deff", *table.header[3:]])

@@ -57,14 +57,12 @@ def _sentences(values: FitValues, software: str) -> Iterator[str]:
                 f"The coefficient{'s' * (len(names) > 1)} of {_and(names)} varied between values "
                 f"of {groups}{form}{each}."
             )
-    structure = values.errors.structure
-    yield (
-        f"The outcome's family was {values.family.name}."
-        if values.family
-        else f"Level-1 errors had the structure {structure}."
-        if structure
-        else "Level-1 errors were independent, with one variance."
-    )
+    if values.family:
+        yield f"The outcome's family was {values.family.name}."
+    elif structure := values.errors.structure:
+        yield f"Level-1 errors had the structure {structure}."
+    else:
+        yield "Level-1 errors were independent, with one variance."
     kind = "weighted pseudo-" if values.survey else "restricted " * values.reml
     yield (
         f"Estimation was by {kind}maximum likelihood "

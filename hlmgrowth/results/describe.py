@@ -48,13 +48,9 @@ def ratio_name(response: Response) -> str | None:
     name, link = response.family.name, response.family.link
     if link == "log":
         return "mean ratio" if name == "gamma" else "rate ratio"
-    return (
-        "odds ratio"
-        if link == "logit"
-        else "hazard ratio"
-        if (name, link) == ("binomial", "cloglog")
-        else None
-    )
+    if link == "logit":
+        return "odds ratio"
+    return "hazard ratio" if (name, link) == ("binomial", "cloglog") else None
 
 
 def family_name(response: Response) -> str:

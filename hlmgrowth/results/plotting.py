@@ -212,11 +212,9 @@ class Plotting(Level, Margins, ABC):
         """
         from hlmgrowth.plots import curves
 
-        design, timeline, subject = (
-            self._design,
-            find_time(self._design, time),
-            self._subject_code(id),
-        )
+        design = self._design
+        timeline = find_time(self._design, time)
+        subject = self._subject_code(id)
         rows, positions = timeline.rows_of(subject), timeline.positions
         first, last = positions[rows[0]], positions[rows[-1]]
         grid = np.union1d(timeline.grid(first, last), positions[rows])
@@ -337,10 +335,8 @@ class Plotting(Level, Margins, ABC):
         from hlmgrowth.plots import curves
 
         found = self.johnson_neyman(slope, moderator, alpha, at=at)
-        (setting,), grid = (
-            margins.settings(margins.read_at(self._design, at)),
-            np.linspace(*found.observed, 61),
-        )
+        (setting,) = margins.settings(margins.read_at(self._design, at))
+        grid = np.linspace(*found.observed, 61)
         base, change = margins.moderation(self._design, slope, moderator, setting)
         table = self._contrasts([base + x * change for x in grid], alpha, pd.Index(grid))
         return curves.johnson_neyman(table, found.regions, slope, moderator, alpha, ax)

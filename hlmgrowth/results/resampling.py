@@ -125,12 +125,10 @@ class Resampling(Fitted):
             raise SpecificationError(
                 "statistic must be a function of the results, such as lambda res: res.tau."
             )
-        estimate, choices, results, model = (
-            as_series(statistic(self)),
-            self._choices,
-            type(self),
-            self.model._without_rows(),
-        )
+        estimate = as_series(statistic(self))
+        choices = self._choices
+        results = type(self)
+        model = self.model._without_rows()
 
         def of_refit(refit: Refit) -> pd.Series:
             own = choices

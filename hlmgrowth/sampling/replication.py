@@ -88,10 +88,8 @@ class Plan(NamedTuple):
                     "or BRR with fay=, or a simpler model."
                 )
             warn(f"{lost}, and are left out.", ConvergenceWarning)
-        values, scales = (
-            np.array([x for x in replicates if x is not None]),
-            self.scales[done] / done.mean(),
-        )
+        values = np.array([x for x in replicates if x is not None])
+        scales = self.scales[done] / done.mean()
         centre = estimate if self.at_estimate else values[scales > 0].mean(axis=0)
         return triangle([(values - centre).T * np.sqrt(scales)], len(estimate)).T
 

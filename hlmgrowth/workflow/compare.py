@@ -100,10 +100,8 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
         )
         notes = [f"Refitted by ML, because {reason}."]
     solutions = _integrated_alike(solutions, notes)
-    npar, llf = (
-        np.array([x.n_parameters for x in solutions]),
-        np.array([x.fit.llf for x in solutions]),
-    )
+    npar = np.array([x.n_parameters for x in solutions])
+    llf = np.array([x.fit.llf for x in solutions])
     tests = np.full((len(results), 4), np.nan)
     for row, pair in enumerate(pairs, 1):
         grows = npar[row] >= npar[row - 1]

@@ -186,22 +186,18 @@ def plan(
                 "formula."
             )
         frame = _time_frame(design.level1.inputs, at)
-        names, columns, size, varying = (
-            design.level1.names,
-            design.level1.apply(frame, len(at)),
-            design.n_level1,
-            design.layout.levels[0],
-        )
+        names = design.level1.names
+        columns = design.level1.apply(frame, len(at))
+        size = design.n_level1
+        varying = design.layout.levels[0]
         tau, sigma2 = model.tau if tau is None else tau, model.sigma2 if sigma2 is None else sigma2
     else:
         terms = [
             parse_terms(model, "model"),
             parse_terms(model if random is None else random, "random"),
         ]
-        sources, namespace = (
-            {source for each in terms for term in each for source in term},
-            caller_namespace(None, 1),
-        )
+        sources = {source for each in terms for term in each for source in term}
+        namespace = caller_namespace(None, 1)
         free = {
             name
             for x in sources

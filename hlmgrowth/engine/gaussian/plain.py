@@ -57,9 +57,8 @@ class Plain(Likelihood):
 
     def _factorize(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         b, (psi,) = len(theta), self.space.psis(theta)
-        held = not isinstance(
-            self.columns, Columns
-        )  # else memory is short, and they are made again
+        # With `Columns` memory is short, so the whiteners are made again instead of held.
+        held = not isinstance(self.columns, Columns)
         whiteners = np.empty((b, *self.z.shape) if held else (b, 0))
         gram, log_det = np.zeros((b, *self.within.shape[1:])), np.zeros(b)
         for part in self._parts(b):

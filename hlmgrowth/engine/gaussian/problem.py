@@ -181,11 +181,9 @@ class Problem:
     def _raw_batches(self) -> list[Batch]:
         assert self.raw is not None
         (rows, errors), reduction, batches = self.raw, self.reduction, []
-        rows, layout, cells = (
-            self.weigh(rows),
-            reduction.layout,
-            max(CACHE_CELLS // self._width, 4000),
-        )
+        rows = self.weigh(rows)
+        layout = reduction.layout
+        cells = max(CACHE_CELLS // self._width, 4000)
         for batch in row_batches(rows.grouping, self.errors, errors, cells, self.hierarchy.arms):
             level1 = batch.gather(rows.columns)
             fixed = level1[layout.column] * reduction.level2[:, batch.subjects][layout.value, None]

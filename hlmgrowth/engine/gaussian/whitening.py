@@ -224,10 +224,8 @@ class DenseWhitener(Whitener):
         return matrices.take(self._pattern, axis)
 
     def _matrices(self, alpha: Floats) -> Floats:
-        at, real = (
-            self._errors.coordinates[..., self._examples].swapaxes(1, 2),
-            self._real.T[self._examples] > 0,
-        )
+        at = self._errors.coordinates[..., self._examples].swapaxes(1, 2)
+        real = self._real.T[self._examples] > 0
         matrices = self._model.correlate(alpha, at[..., None], at[..., None, :])
         return np.where(real[..., None] & real[:, None], matrices, np.eye(real.shape[1]))
 

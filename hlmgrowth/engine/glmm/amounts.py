@@ -244,8 +244,6 @@ class CensoredNormal(Family):
         return self.bound(rng.normal(eta[0], np.sqrt(extras[0])))
 
     def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
-        p, (low, high) = (
-            special.ndtr((outcome.y - eta[0]) / np.sqrt(extras[0])),
-            self.open_ends(outcome),
-        )
+        p = special.ndtr((outcome.y - eta[0]) / np.sqrt(extras[0]))
+        low, high = self.open_ends(outcome)
         return np.where(low, 0.0, p), np.where(high, 1.0, p)

@@ -89,10 +89,8 @@ class Categories(Family):
         return 1.0 * (rng.random(len(trials)) > below).sum(axis=0)
 
     def tails(self, outcome: Outcome, eta: Floats, extras: Floats) -> tuple[Floats, Floats]:
-        chances, own = (
-            self.mean(eta, extras),
-            (outcome.y.astype(np.intp), np.arange(len(outcome.y))),
-        )
+        chances = self.mean(eta, extras)
+        own = (outcome.y.astype(np.intp), np.arange(len(outcome.y)))
         upto = np.cumsum(chances, axis=0)[own]
         return upto - chances[own], upto
 

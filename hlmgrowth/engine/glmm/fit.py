@@ -51,7 +51,8 @@ def fit_problem(
     start: Floats | None = None,
 ) -> Solution:
     """Without `points`, they are raised until more would change nothing, or cost too much."""
-    points = points if _effects(problem) else 1 if points else None
+    if points and not _effects(problem):
+        points = 1
     start = None if start is None else _off_the_boundary(problem.coordinates, start)
     search = _begin(
         Likelihood(problem, points or default_points(problem)), start, None, tol, maxiter

@@ -46,11 +46,9 @@ def integrate(mode: Place, points: int) -> Integral:
     tilt = stacks.product(integrand.a, root_by_row)
     moments, slopes, psi = _sums(mode, tilt, points)
     total = moments[0, 0]
-    moments, slopes, psi = (
-        moments / total,
-        slopes / block.to_rows(total),
-        psi / block.to_rows(total),
-    )
+    moments = moments / total
+    slopes = slopes / block.to_rows(total)
+    psi = psi / block.to_rows(total)
     first, along = slopes[:, 0], slopes[:, 1:]
     # E[x (root'g)'], for the standardized nodes x and the integrand's gradient g.
     turn = block.by_subject(stacks.product(stacks.transpose(along), tilt))

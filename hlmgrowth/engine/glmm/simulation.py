@@ -14,10 +14,8 @@ def draw_outcome(solution: Solution, rng: np.random.Generator) -> Floats:
     likelihood, (own, *above) = solution.likelihood, solution.coordinates.dimensions
     y = np.empty(solution.nobs)
     for block in likelihood.problem.blocks:
-        integrand, drawn = (
-            likelihood.integrand(block, solution.optimum.x),
-            np.full(len(block.offset), np.nan),
-        )
+        integrand = likelihood.integrand(block, solution.optimum.x)
+        drawn = np.full(len(block.offset), np.nan)
         for _ in range(_TRIES):
             lacking = block.by_top(block.by_subject(1.0 * np.isnan(drawn))) > 0
             if not lacking.any():

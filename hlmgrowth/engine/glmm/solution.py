@@ -176,10 +176,8 @@ class Solution(Solved):
                 self._own_roots, root[:own]
             )
         assert self.hierarchy.schools is not None
-        first, loading = (
-            self.hierarchy.schools.bounds[:-1],
-            self.coordinates.roots(self.optimum.x)[-1],
-        )
+        first = self.hierarchy.schools.bounds[:-1]
+        loading = self.coordinates.roots(self.optimum.x)[-1]
         return loading @ modes[own:, first], np.tensordot(loading, root[own:, own:, first], 1)
 
     def without_rows(self) -> "Solution":
