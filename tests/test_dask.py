@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import dask
 import dask.dataframe as dd
@@ -174,6 +175,28 @@ def test_results_by_row_are_lazy():
     expected += [theirs.fittedvalues, theirs.get_prediction(level="school").summary_frame(0.1)]
     for a, b in zip(found, expected, strict=True):
         assert_allclose(a.compute().loc[DATA.index], b, rtol=1e-6, atol=1e-7)
+
+
+def test_threads_take_turns_to_search_the_fitted_ids(monkeypatch):
+    """In pandas 2, two first searches at once can find a unique index not to be."""
+    lazy = SPLITS["by wave"](DATA)
+    res = hg.hlm("y ~ t", lazy, random="1", **THREE).fit()
+    search, inside, crowds = pd.Index.get_indexer, [], []
+
+    def slowly(index, *args, **kwargs):
+        if index.nlevels == 1:
+            return search(index, *args, **kwargs)
+        inside.append(index)
+        crowds.append(len(inside))
+        time.sleep(0.05)  # lets another thread in, if it may
+        inside.pop()
+        return search(index, *args, **kwargs)
+
+    found = [res.fittedvalues, res.predict(lazy)]
+    monkeypatch.setattr(pd.Index, "get_indexer", slowly)
+    dask.compute(*found, scheduler="threads", num_workers=4)
+    assert len(crowds) >= 2 * lazy.npartitions
+    assert max(crowds) == 1
 
 
 def test_results_by_row_align_with_files_that_dask_merges(tmp_path):

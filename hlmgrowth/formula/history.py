@@ -12,6 +12,7 @@ from hlmgrowth.formula.coding import inputs_of
 from hlmgrowth.formula.design import Design, spread
 from hlmgrowth.formula.error_design import occasions
 from hlmgrowth.formula.lookup import UNSEEN, History, Lookup
+from hlmgrowth.formula.matching import places_in
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read_units
 from hlmgrowth.formula.variables import Variable, complete_in, take_rows
@@ -19,7 +20,7 @@ from hlmgrowth.formula.variables import Variable, complete_in, take_rows
 
 def read_history(design: Design, table: Table, exog: Table) -> History:
     subjects, errors = read_units(table, design.levels), design.errors
-    if len(known := np.flatnonzero(design.ids.get_indexer(subjects.ids) >= 0)):
+    if len(known := np.flatnonzero(places_in(design.ids, subjects.ids) >= 0)):
         raise DataError(
             f"history has rows of {subjects.example(known[0])}, who was fitted. Give history for "
             "new subjects only: refit with the new rows, or give this subject a new id."
@@ -75,7 +76,7 @@ def read_history(design: Design, table: Table, exog: Table) -> History:
     if design.hierarchy.schools is None:
         return history
     parents, fitted = subjects.parents(), design.ids_at(1)
-    places = fitted.get_indexer(parents.ids)
+    places = places_in(fitted, parents.ids)
     new = places < 0
     places[new] = len(fitted) + np.arange(new.sum())
     return replace(history, schools=places[parents.codes], new_schools=parents.ids[new])
@@ -86,5 +87,5 @@ def _subject_values(name: str, history: Lookup, exog: Lookup) -> Variable:
     subjects = history.subjects
     if name in history.table or name not in exog.table or not len(exog.subjects.ids):
         return one_per_unit(history.variable(name), subjects)
-    places = subjects.ids.get_indexer(exog.subjects.ids)
+    places = places_in(subjects.ids, exog.subjects.ids)
     return one_per_unit(exog.column(name), Units(exog.subjects.by_row(places, -1), subjects.ids))

@@ -11,6 +11,7 @@ from hlmgrowth.engine.gaussian.whitening import ErrorRows
 from hlmgrowth.engine.rows import Rows
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.design import Design
+from hlmgrowth.formula.matching import places_in
 from hlmgrowth.formula.table import Table
 from hlmgrowth.formula.units import Units, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable
@@ -53,7 +54,7 @@ class Lookup:
             return self._none(0)
         # Without its school, a subject is still known if its own id is unique.
         own, known = read_units(table, [design.groups]), design.ids.get_level_values(-1)
-        if not known.is_unique or (places := known.get_indexer(own.ids)).min(initial=0) < 0:
+        if not known.is_unique or (places := places_in(known, own.ids)).min(initial=0) < 0:
             raise DataError(f"{table.argument} has no column {design.levels[1]!r}. Add it.")
         return Units(own.codes, design.ids[places])
 
@@ -71,9 +72,9 @@ class Lookup:
         units, fitted = self.schools if level else self.subjects, self.design.ids_at(level)
         if units is None or not len(units.ids):
             return np.empty(0, np.intp)
-        places = fitted.get_indexer(units.ids)
+        places = places_in(fitted, units.ids)
         if self.past is not None:
-            new = (self.past.new_schools if level else self.past.ids).get_indexer(units.ids)  # type: ignore[union-attr]
+            new = places_in(self.past.new_schools if level else self.past.ids, units.ids)
             places = np.where(new >= 0, len(fitted) + new, places)
         return places
 

@@ -13,6 +13,7 @@ from pandas.api import types
 from hlmgrowth.checks import listing
 from hlmgrowth.engine.arrays import Bools, Ints
 from hlmgrowth.errors import DataError
+from hlmgrowth.formula.matching import places_in
 
 Kind = Literal["number", "boolean", "text", "category", "date"]
 
@@ -83,7 +84,7 @@ class Variable:
         if fitted is None or fitted.categories is None:
             return self
         codes, found = self.take(self.present).encode()
-        places = fitted.categories.get_indexer(found)
+        places = places_in(fitted.categories, found)
         if (places < 0).any():
             raise DataError(
                 f"{self.name} has the category {found[places < 0].tolist()[0]!r}, which the fitted "

@@ -15,6 +15,7 @@ from hlmgrowth.engine.rows import Layout, Rows
 from hlmgrowth.engine.triangles import triangle
 from hlmgrowth.formula.coding import Coding
 from hlmgrowth.formula.factors import Factor
+from hlmgrowth.formula.matching import places_in
 from hlmgrowth.formula.table import as_table
 from hlmgrowth.formula.units import Units, constant_within, one_per_unit, read, read_units
 from hlmgrowth.formula.variables import Variable, complete_in
@@ -91,7 +92,7 @@ class _Curves(NamedTuple):
 def _curve(given: _Curves, name: Any, data: Any) -> pd.Series:
     (coded, passes, ids, coefficients, finish), table = given, as_table(data)
     if len(table) and len((subjects := read_units(table, passes.groups)).ids):
-        places = ids.get_indexer(subjects.ids)
+        places = places_in(ids, subjects.ids)
         piece, kept = fitted_piece(
             table, subjects, places >= 0, passes.row_columns, passes.by_group, places
         )
@@ -176,7 +177,7 @@ class PartitionedRows:
         )
         table = as_table(pd.DataFrame({x: join([own[x] for own in found]) for x in found[0]}))
         subjects = read_units(table, groups)
-        codes = self.ids.get_indexer(subjects.ids)[subjects.codes]
+        codes = places_in(self.ids, subjects.ids)[subjects.codes]
         return one_per_unit(read(table, name), Units(codes, self.ids), cure)
 
     @property
