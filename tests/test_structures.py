@@ -40,6 +40,26 @@ def test_against_nlme_and_lme4(case):
     assert_allclose(res.error_params, theirs["errors"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"correlation": hg.AR1("wave")},
+        {"correlation": hg.CAR1("t"), "variance": "~ t", "random": "0"},
+        {"correlation": hg.AR1("wave"), "groups": ["id", "school"], "random": "1"},
+    ],
+)
+def test_a_large_fit_ends_at_the_optimum(options):
+    """Its steps use cheaper derivatives, which must still hold the structure's information."""
+    model = hg.hlm("y ~ t", school_panel(2500, schools=125), **{"groups": "id", **options})
+    likelihood = model._problem.likelihood(reml=True)
+    assert likelihood.large
+    point = likelihood.evaluate(model._problem.start[None])
+    rough, exact = (likelihood.differentiate(point, rough=rough) for rough in (True, False))
+    assert_allclose(rough.expected(reml=False), exact.expected(reml=False))
+    res = model.fit()
+    assert abs(model.score(res.packed_params) * res.packed_bse).max() < 1e-3
+
+
 @pytest.mark.parametrize("variance", VARIANCES)
 @pytest.mark.parametrize("correlation", CORRELATIONS)
 @settings(max_examples=3)

@@ -88,9 +88,10 @@ def fisher_scoring(
 
 def _well_inside(space: Space, theta: Floats, target: Floats) -> Bools:
     """Whether no eigenvalue is about to vanish, and the step changes no digit that is printed."""
-    steps = [np.abs(target - theta)[:, cone.span].max(axis=1) for cone in space.cones]
-    smallest = [np.linalg.eigvalsh(matrix)[:, 0] for matrix in space.matrices(theta)]
-    return np.logical_and.reduce(np.array(steps) < 1e-6 * np.array(smallest))
+    scale = np.ones_like(theta)  # for α, which has no units
+    for cone, matrix in zip(space.cones, space.matrices(theta), strict=True):
+        scale[:, cone.span] = np.linalg.eigvalsh(matrix)[:, :1]
+    return np.logical_and.reduce(np.abs(target - theta) < 1e-6 * scale, axis=1)
 
 
 def _between(space: Space, start: Floats, end: Floats, share: Floats) -> Floats:

@@ -114,7 +114,7 @@ class Likelihood(ABC):
     ) -> Derivatives:
         """At the profiled γ and σ², unless `standardize` says how to form the residual.
 
-        With `rough` the score is exact, and the information may be approximate or missing.
+        With `rough` the score is exact, and the information may be approximate.
         """
         if standardize is None:
             standardize = standardizer(point.root, point.sigma2)

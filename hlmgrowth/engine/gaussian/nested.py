@@ -46,11 +46,7 @@ class Nested(Likelihood):
     def large(self) -> bool:
         top = self.school_weights
         groups = sum(len(batch.subjects) for batch in self.batches)
-        return (
-            self.errors is None
-            and groups > LARGE * self.n_fixed
-            and (top is None or len(top) > 50 * self.n_fixed)
-        )
+        return groups > LARGE * self.n_fixed and (top is None or len(top) > 50 * self.n_fixed)
 
     def runaway(self, theta: Floats, margin: float = 1.0) -> Bools:
         """Also when a subject's own variance is heading for zero."""

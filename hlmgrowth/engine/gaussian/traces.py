@@ -71,7 +71,7 @@ def _gram(left: Floats, right: Floats) -> Floats:
 class Traces:
     """The fields of `Derivatives`, in full coordinates.
 
-    With `rough` there are no traces with HH' and dd', nor any of second order that involve α.
+    With `rough` there are no traces with HH' and dd'.
     """
 
     def __init__(
@@ -130,14 +130,13 @@ class Traces:
         self.slopes[touched] += (flat(products[:k]) @ flat(batch.weigh(solved[:k])).T).swapaxes(
             0, 1
         )
-        if not self._rough:
-            self.traces[0][np.ix_(touched, touched)] += sum(
-                sign * _gram(batch.weigh(part), part).sum(axis=0)
-                for sign, part in ((1, action.elements[None]), (-2, on_f), (1, small))
-            )
-            cross = svec(batch.weigh(inner(solved_z, on_z)).sum(axis=-1).swapaxes(0, 1))
-            self.traces[0][touched, span] += cross
-            self.traces[0][span, touched] += cross.T
+        self.traces[0][np.ix_(touched, touched)] += sum(
+            sign * _gram(batch.weigh(part), part).sum(axis=0)
+            for sign, part in ((1, action.elements[None]), (-2, on_f), (1, small))
+        )
+        cross = svec(batch.weigh(inner(solved_z, on_z)).sum(axis=-1).swapaxes(0, 1))
+        self.traces[0][touched, span] += cross
+        self.traces[0][span, touched] += cross.T
         return products
 
     def _add_products(self, which: Ints, left: Floats, right: Floats) -> None:
