@@ -42,7 +42,7 @@ def test_the_cheap_derivatives_of_large_fits_have_the_exact_score(model, reml):
     solution = model.fit(reml=reml, maxiter=1, tol=1e3)._solution
     likelihood = solution.problem.likelihood(not reml)
     point = likelihood.evaluate(solution.fit.theta[None])
-    rough, exact = (likelihood.differentiate(point, rough=rough) for rough in (True, False))
+    rough, exact = (likelihood.differentiate(point, detail=x) for x in ("rough", "exact"))
     assert_allclose(rough.score, exact.score)
 
 

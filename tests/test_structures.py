@@ -54,8 +54,9 @@ def test_a_large_fit_ends_at_the_optimum(options):
     likelihood = model._problem.likelihood(reml=True)
     assert likelihood.large
     point = likelihood.evaluate(model._problem.start[None])
-    rough, exact = (likelihood.differentiate(point, rough=rough) for rough in (True, False))
+    rough, exact = (likelihood.differentiate(point, detail=x) for x in ("rough", "exact"))
     assert_allclose(rough.expected(reml=False), exact.expected(reml=False))
+    assert_allclose(likelihood.differentiate(point, detail="score").score, exact.score)
     res = model.fit()
     assert abs(model.score(res.packed_params) * res.packed_bse).max() < 1e-3
 

@@ -91,7 +91,9 @@ class LinearSurface(Surface):
         llf = likelihood.value(point.log_det, squares, sigma2)[0]
         if not np.isfinite(llf + point.llf[0]):
             return -np.inf, x
-        score = likelihood.differentiate(point, standardizer(point.root, sigma2), rough=True).score
+        score = likelihood.differentiate(
+            point, standardizer(point.root, sigma2), detail="score"
+        ).score
         return float(llf), self._pull_back(
             x, np.append(score[0], (squares / sigma2 - likelihood.dof) / 2)
         )

@@ -5,10 +5,14 @@ Vₐ is the derivative of V in θₐ. H is V⁻¹X with X orthonormal under V⁻
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
+
+# The score is always exact. The information is exact, approximate, or not to be used.
+Detail = Literal["exact", "rough", "score"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,9 @@ def fisher_scoring(
             which = active[fresh]
             if derivatives is None or not fresh.all():
                 rough = likelihood.large and not newton.any()
-                derivatives = likelihood.take(which).differentiate(point.take(fresh), rough=rough)
+                derivatives = likelihood.take(which).differentiate(
+                    point.take(fresh), detail="rough" if rough else "exact"
+                )
             # The curvature of a level-1 structure costs two passes a parameter, so it is reused.
             if space.n_free and newton[0]:
                 newton_steps += 1

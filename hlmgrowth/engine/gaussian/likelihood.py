@@ -13,7 +13,7 @@ import numpy as np
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
-from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
 from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.triangles import cholesky
 
@@ -86,7 +86,7 @@ class Likelihood(ABC):
         """[X y]'V⁻¹[X y] without `within`, log|V|, and the state."""
 
     @abstractmethod
-    def _differentiate(self, point: Point, standardize: Floats, rough: bool) -> Derivatives:
+    def _differentiate(self, point: Point, standardize: Floats, detail: Detail) -> Derivatives:
         """In the full coordinates of `space`."""
 
     @abstractmethod
@@ -110,15 +110,12 @@ class Likelihood(ABC):
         return -(self.dof * np.log(2 * np.pi * sigma2) + squares / sigma2 + log_det) / 2
 
     def differentiate(
-        self, point: Point, standardize: Floats | None = None, rough: bool = False
+        self, point: Point, standardize: Floats | None = None, detail: Detail = "exact"
     ) -> Derivatives:
-        """At the profiled γ and σ², unless `standardize` says how to form the residual.
-
-        With `rough` the score is exact, and the information may be approximate.
-        """
+        """At the profiled γ and σ², unless `standardize` says how to form the residual."""
         if standardize is None:
             standardize = standardizer(point.root, point.sigma2)
-        return self._differentiate(point, standardize, rough).restricted(self.space.embedding)
+        return self._differentiate(point, standardize, detail).restricted(self.space.embedding)
 
     def curved(
         self, point: Point, derivatives: Derivatives, residual: Floats | None = None

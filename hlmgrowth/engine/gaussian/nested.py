@@ -18,7 +18,7 @@ from hlmgrowth.engine.gaussian.absorption import (
     inner,
     mix,
 )
-from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
 from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, standardizer
 from hlmgrowth.engine.gaussian.traces import SchoolTerms, Traces
 from hlmgrowth.engine.gaussian.whitening import ErrorModel, make_whitener
@@ -117,18 +117,18 @@ class Nested(Likelihood):
         return SchoolTerms.of(point.state.schools, standardize[0], self.school_weights)
 
     def _traces(
-        self, point: Point, standardize: Floats, rough: bool, blend: Floats | None = None
+        self, point: Point, standardize: Floats, detail: Detail, blend: Floats | None = None
     ) -> Traces:
         traces = Traces(
-            self.space, self.n_fixed, self.school_terms(point, standardize), rough, blend
+            self.space, self.n_fixed, self.school_terms(point, standardize), detail, blend
         )
         for batch, subjects, solved in self.solved(point, standardize):
             traces.add_subjects(batch, subjects, solved)
         traces.add_schools()
         return traces
 
-    def _differentiate(self, point: Point, standardize: Floats, rough: bool) -> Derivatives:
-        sums = self._traces(point, standardize, rough)
+    def _differentiate(self, point: Point, standardize: Floats, detail: Detail) -> Derivatives:
+        sums = self._traces(point, standardize, detail)
         precisions = [precision[None] for precision in sums.precisions]
         parts = (sums.trace[None], sums.traces[None], sums.slopes[None])
         return Derivatives(self.reml, self.dof, precisions, *parts)
@@ -150,7 +150,7 @@ class Nested(Likelihood):
             standardize = standardizer(moved.root, point.sigma2)
             if residual is not None:
                 standardize[0, :, -1] = residual
-            return self.differentiate(moved, standardize, rough=True).score[0, free]
+            return self.differentiate(moved, standardize, detail="score").score[0, free]
 
         ratios = np.append(np.zeros(free.start), self.errors.bend_ratios(point.theta[0, free]))
         bend = np.diag(-derivatives.score[0] * np.nan_to_num(ratios))
@@ -165,7 +165,7 @@ class Nested(Likelihood):
         """(P, P): the sum over a and b of blend[a, b]·H'VₐV⁻¹V_bH."""
         if (embedding := self.space.embedding) is not None:
             blend = embedding @ blend @ embedding.T
-        return self._traces(point, standardizer(point.root, point.sigma2), False, blend).blended
+        return self._traces(point, standardizer(point.root, point.sigma2), "exact", blend).blended
 
     def moments(self, point: Point, standardize: Floats, level: int) -> dict[int, Moments]:
         schools, k = self.school_terms(point, standardize), self.n_fixed + 1

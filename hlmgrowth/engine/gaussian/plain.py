@@ -13,7 +13,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints, chunks
 from hlmgrowth.engine.gaussian.conditioning import Columns
-from hlmgrowth.engine.gaussian.derivatives import Derivatives
+from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
 from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, whitener
 from hlmgrowth.engine.symmetric import sandwich, svec, units
 
@@ -88,8 +88,9 @@ class Plain(Likelihood):
                 np.einsum("bikm,bjkm->bijm", factor, factor, out=moments[:, k])
             yield part, hd, moments
 
-    def _differentiate(self, point: Point, standardize: Floats, rough: bool) -> Derivatives:
+    def _differentiate(self, point: Point, standardize: Floats, detail: Detail) -> Derivatives:
         """A rough pass leaves out the traces with K and dd', of relative size P/m."""
+        rough = detail != "exact"
         b, q, width = len(point.theta), len(self.z), self.n_fixed + 1
         precision, products = np.zeros((b, q, q)), np.zeros((b, 3 * q * q, q * q))
         gram = np.zeros((b, q * width, q * width))

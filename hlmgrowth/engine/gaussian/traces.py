@@ -15,6 +15,7 @@ import numpy as np
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.engine.gaussian.absorption import Batch, Schools, Subjects, flat, inner, mix
+from hlmgrowth.engine.gaussian.derivatives import Detail
 from hlmgrowth.engine.space import Space
 from hlmgrowth.engine.symmetric import pairs, sandwich, svec, units
 
@@ -71,7 +72,7 @@ def _gram(left: Floats, right: Floats) -> Floats:
 class Traces:
     """The fields of `Derivatives`, in full coordinates.
 
-    With `rough` there are no traces with HH' and dd'.
+    Only "exact" has the traces with HH' and dd', and "score" has none of second order in α.
     """
 
     def __init__(
@@ -79,13 +80,14 @@ class Traces:
         space: Space,
         size: int,
         schools: SchoolTerms | None,
-        rough: bool,
+        detail: Detail,
         blend: Floats | None,
     ) -> None:
-        self._spans, self._schools, self._rough, self._blend = space.spans, schools, rough, blend
+        self._spans, self._schools, self._detail, self._blend = space.spans, schools, detail, blend
         self._k, n = size + 1, space.spans[-1].stop
         # The columns are [H d E V⁻¹U]. Each Vₐ is applied to those from `_first` on.
-        self._first, self._rank = self._k * rough, 0 if schools is None else schools.rank
+        self._first = 0 if detail == "exact" else self._k
+        self._rank = 0 if schools is None else schools.rank
         self.precisions = [np.zeros_like(block.scale) for block in space.blocks]
         self.trace, self.traces = np.zeros(n), np.zeros((3, n, n))
         self.slopes, self.blended = np.zeros((n, size + 1, size + 1)), np.zeros((size, size))
@@ -130,20 +132,21 @@ class Traces:
         self.slopes[touched] += (flat(products[:k]) @ flat(batch.weigh(solved[:k])).T).swapaxes(
             0, 1
         )
-        self.traces[0][np.ix_(touched, touched)] += sum(
-            sign * _gram(batch.weigh(part), part).sum(axis=0)
-            for sign, part in ((1, action.elements[None]), (-2, on_f), (1, small))
-        )
-        cross = svec(batch.weigh(inner(solved_z, on_z)).sum(axis=-1).swapaxes(0, 1))
-        self.traces[0][touched, span] += cross
-        self.traces[0][span, touched] += cross.T
+        if self._detail != "score":
+            self.traces[0][np.ix_(touched, touched)] += sum(
+                sign * _gram(batch.weigh(part), part).sum(axis=0)
+                for sign, part in ((1, action.elements[None]), (-2, on_f), (1, small))
+            )
+            cross = svec(batch.weigh(inner(solved_z, on_z)).sum(axis=-1).swapaxes(0, 1))
+            self.traces[0][touched, span] += cross
+            self.traces[0][span, touched] += cross.T
         return products
 
     def _add_products(self, which: Ints, left: Floats, right: Floats) -> None:
         """A part of Y'VₐV⁻¹V_bY, for the columns Y from `_first` to the end of d or of E."""
         size, square, by_column = self._k - 1, np.ix_(which, which), _gram(left, right)
         self.traces[0][square] -= 2 * by_column[self._k - self._first :].sum(axis=0)
-        if self._rough:
+        if self._detail != "exact":
             return
         self.traces[1][square] += by_column[:size].sum(axis=0)
         self.traces[2][square] += by_column[size]
@@ -166,7 +169,7 @@ class Traces:
         self.traces[0, :, span] += cross
         self.traces[0, span] += cross.T
         self.traces[0, span, span] = _pairs(schools.precision, schools.precision * weights)
-        if self._rough:
+        if self._detail != "exact":
             return
         own = np.zeros_like(on_u[:k])
         own[:, span] = _apply_units(np.eye(len(schools.precision))[..., None], schools.hd)
