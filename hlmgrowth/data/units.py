@@ -117,6 +117,8 @@ def one_per_unit(variable: Variable, units: Units, cure: str | None = None) -> V
         variable = variable.take(usable)
         units = Units(units.codes[usable], units.ids)
     codes = units.codes
+    if len(codes) == size and (codes[1:] > codes[:-1]).all():  # each unit has one row, in order
+        return replace(variable, values=variable.values.copy(), missing=None)
     missing = units.last_rows < 0
     values = (
         variable.values[units.last_rows] if len(codes) else np.zeros(size, variable.values.dtype)

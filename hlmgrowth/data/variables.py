@@ -127,9 +127,17 @@ class Variable:
                 return values, self.categories
             return (np.cumsum(used) - 1)[values], self.categories[used]
         if len(values) and not (values[1:] < values[:-1]).any():
-            bounds = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1])
-            sizes = np.diff(bounds, append=len(values))
-            return np.repeat(np.arange(len(bounds)), sizes), pd.Index(values[bounds])
+            is_first = np.append(True, values[1:] != values[:-1])
+            if is_first.all():
+                return np.arange(len(values)), pd.Index(values, copy=True)
+            codes = is_first.astype(np.intp)
+            codes[0] = 0
+            np.cumsum(codes, out=codes)  # unlike repeat, this lets other threads run
+            return codes, pd.Index(values[np.flatnonzero(is_first)], copy=False)
+        is_whole = values.dtype == np.intp and len(values) > 0
+        if is_whole and values.min() >= 0 and values.max() <= len(values):
+            is_used = np.bincount(values) > 0  # which is faster than hashing
+            return (np.cumsum(is_used) - 1).take(values), pd.Index(np.flatnonzero(is_used))
         codes, uniques = pd.factorize(values, sort=True)
         return codes, pd.Index(uniques)
 

@@ -12,12 +12,17 @@ Bools = NDArray[np.bool_]
 
 EPS = float(np.finfo(float).eps)
 CACHE_CELLS = 120_000
+_MANY_SLICES = 64
 _STEP = 1e-30
 
 
 def chunks(length: int, width: int) -> Iterator[slice]:
-    """Yield slices over `length` items of `width` numbers each, sized to stay in cache."""
+    """Yield slices over `length` items of `width` numbers each, sized to stay in cache.
+
+    Very many slices are made longer, since threads take turns at the Python between them.
+    """
     step = max(CACHE_CELLS // max(width, 1), 512)
+    step = min(max(step, length // _MANY_SLICES), 5 * step // 2)
     for start in range(0, length, step):
         yield slice(start, min(start + step, length))
 

@@ -18,6 +18,7 @@ import dask.dataframe as dd
 from run import cohort, fit
 
 SUBJECTS_A_FILE = 200_000
+REPEATS = 5  # since the time of reading varies much from run to run
 COLUMNS = ["child", "years", "ses", "arm", "score"]
 
 
@@ -58,7 +59,7 @@ def main(sizes):
             part[COLUMNS].to_parquet(Path(folder, f"part.{k}.parquet"))
             if k + 1 in sizes:
                 print(f"{k + 1} million rows", flush=True)
-                for job in JOBS:
+                for job in REPEATS * list(JOBS):
                     subprocess.run([sys.executable, __file__, job, folder], check=True)
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hlmgrowth as hg
 from hlmgrowth.engine import arrays, stacks, threads
-from hlmgrowth.engine.gaussian import conditioning, reduction
+from hlmgrowth.engine.gaussian import conditioning, plain, reduction
 from hlmgrowth.engine.gaussian.plain import Plain
 from samples import panel
 
@@ -80,6 +80,22 @@ def test_derivatives_gathered_while_evaluating_are_those_of_a_pass_of_their_own(
         ours, theirs = (likelihood.differentiate(x, detail=detail) for x in (gathered, apart))
         assert_array_equal(ours.traces, theirs.traces)
         assert_array_equal(ours.slopes, theirs.slopes)
+
+
+def test_a_rough_first_pass_leads_to_the_same_fit(monkeypatch):
+    many = panel(40_000)
+    quick = fit(many)
+    problem = quick._fit.solution.problem
+    assert problem.likelihood(True).first_point(problem.start)[1] is not None
+    monkeypatch.setattr(plain, "_DWARFS", np.inf)
+    assert problem.likelihood(True).first_point(problem.start)[1] is None
+    assert_allclose(numbers(quick), numbers(fit(many)), rtol=1e-6)
+
+
+def test_a_rough_first_pass_misses_no_variance_that_the_fixed_effects_absorb(data):
+    only_one = data.assign(z=data.t * (data.id == data.id.value_counts().idxmax()))
+    with pytest.raises(hg.DataError, match="fixed effects"):
+        hg.hlm("y ~ z", only_one, groups="id", random="0 + z").fit()
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2, 3, 4, 7, 16, 17])

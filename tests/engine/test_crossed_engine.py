@@ -170,6 +170,18 @@ def test_the_fit_is_a_maximum_and_its_units_are_the_dense_ones(seed):
             assert_allclose(ours, np.einsum("ambm->abm", whole.reshape(q, m, q, m)), atol=1e-8)
 
 
+@pytest.mark.parametrize("size", [1, 1e3, 1e9])
+def test_cross_products_by_difference_keep_the_digits_of_sums_of_squares(size, monkeypatch):
+    units = FactorRows(members_of(np.arange(N) % 10, 10), np.ones((1, N)), (Term(1),))
+    fixed = np.vstack([np.ones(N), np.cos(np.arange(N))])
+    problem = CrossedProblem.of(fixed, np.sin(np.arange(N) ** 2), [units])
+    ours = problem.likelihood(True).evaluate(size * problem.start[None])
+    monkeypatch.setattr("hlmgrowth.engine.crossed.likelihood._LEAST_LEFT", np.inf)
+    by_squares = problem.likelihood(True).evaluate(size * problem.start[None])
+    assert ours.llf == pytest.approx(by_squares.llf, abs=1e-11)
+    assert_allclose(np.diag(ours.root[0]), np.diag(by_squares.root[0]), rtol=1e-12)
+
+
 def test_another_outcome_is_the_same_problem_posed_anew():
     problem, x, y = random_problem(1)
     other = y[::-1] + 5 * x[:, 1]
@@ -187,7 +199,11 @@ def test_another_outcome_is_the_same_problem_posed_anew():
         (np.arange(N) // 75, [False, True], False, True),
     ],
 )
-def test_variances_that_cannot_be_told_apart(second, involved, with_sigma2, absorbed):
+@pytest.mark.parametrize("first_rows", [30, N])
+def test_variances_that_cannot_be_told_apart(
+    second, involved, with_sigma2, absorbed, first_rows, monkeypatch
+):
+    monkeypatch.setattr("hlmgrowth.engine.crossed.identification._FIRST_ROWS", first_rows)
     factors = [
         FactorRows(members_of(codes, codes.max() + 1), np.ones((1, N)), (Term(1),))
         for codes in (np.arange(N) % 10, second)
@@ -198,6 +214,16 @@ def test_variances_that_cannot_be_told_apart(second, involved, with_sigma2, abso
         check_identified(problem.space, problem.structure.design, problem.columns[:, :-1], True)
     assert (caught.value.direction != 0).tolist() == involved
     assert (caught.value.with_sigma2, caught.value.absorbed) == (with_sigma2, absorbed)
+
+
+def test_variances_that_only_the_last_rows_tell_apart_are_fitted(monkeypatch):
+    monkeypatch.setattr("hlmgrowth.engine.crossed.identification._FIRST_ROWS", 30)
+    first = np.arange(N) % 10
+    second = np.where(np.arange(N) < 100, first, np.arange(N) % 7)
+    factors = [FactorRows(members_of(x, 10), np.ones((1, N)), (Term(1),)) for x in (first, second)]
+    problem = CrossedProblem.of(np.ones((1, N)), np.sin(np.arange(N)), factors)
+    check_identified(problem.space, problem.structure.design, problem.columns[:, :-1], True)
+    assert fit_crossed(problem, reml=True).converged
 
 
 def test_a_factor_that_meets_everything_does_not_spoil_the_band():

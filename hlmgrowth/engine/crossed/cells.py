@@ -130,8 +130,10 @@ class SparseThrough(Through):
         at_y = np.zeros_like(y)
         for a, b in np.ndindex(cells.shape[:2]):
             matrix = with_values(self._by_link, cells[a, b].take(self._cells))
-            at_x[:, a] += (matrix @ y[:, b].T).T
-            at_y[:, b] += (matrix.T @ x[:, a].T).T
+            transposed = matrix.T
+            for c in range(len(x)):  # one vector at a time needs no copy in another order
+                at_x[c, a] += matrix @ y[c, b]
+                at_y[c, b] += transposed @ x[c, a]
         return at_x, at_y
 
 

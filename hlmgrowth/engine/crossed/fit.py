@@ -11,6 +11,7 @@ import numpy as np
 
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.engine.crossed.problem import CrossedProblem
+from hlmgrowth.engine.crossed.start import moment_start
 from hlmgrowth.engine.fitted import Fit, InvalidStartError
 from hlmgrowth.engine.gaussian import fisher
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
@@ -23,6 +24,7 @@ from hlmgrowth.engine.symmetric import compose, psd_root, smat
 _MULTIPLICATIVE_STEPS = 2
 _MOST_AVERAGE_STEPS = 25
 _RATIOS = (0.05, 1e4)  # the most that a multiplicative step shrinks and stretches a variance
+_CLOSE_RATIO = 5.0  # after a start from moments, which has the largest factor's size already
 _SHARES = (1.0, 0.5, 0.2, 0.05)  # of a proposed step, which are tried in turn
 _NEAR = 2.0  # a gain under which the likelihood is quadratic enough for secants
 _FALL = 0.01  # the ratio of one gain to the last, under which convergence counts as fast
@@ -42,12 +44,14 @@ def fit_crossed(
     likelihood = problem.likelihood(reml)
     maxiter = fisher.MAXITER if maxiter is None else maxiter
     tol = DEFAULT_TOL if tol is None else tol
-    point = likelihood.evaluate((problem.start if start is None else start)[None])
+    informed = moment_start(problem) if start is None else start
+    point = likelihood.evaluate((problem.start if informed is None else informed)[None])
     if not np.isfinite(point.llf[0]):
         raise InvalidStartError
     search = Search.starting_at(point)
     if start is None:
-        point = _multiply(likelihood, search, point, min(_MULTIPLICATIVE_STEPS, maxiter))
+        close = 1.0 if informed is None else _CLOSE_RATIO
+        point = _multiply(likelihood, search, point, min(_MULTIPLICATIVE_STEPS, maxiter), close)
     point = _climb(likelihood, search, point, min(_MOST_AVERAGE_STEPS, maxiter), tol)
     steps_left = maxiter - (len(search.history[0]) - 1)
     if not search.converged[0] and steps_left > 0:
@@ -57,25 +61,34 @@ def fit_crossed(
     return read_fit(problem, search, 0, reml, "fisher")
 
 
-def _multiply(likelihood: Likelihood, search: Search, point: Point, n_steps: int) -> Point:
-    """Scale each Ψ by its effects' observed squares over their expected ones (Fellner-Schall)."""
+def _multiply(
+    likelihood: Likelihood, search: Search, point: Point, n_steps: int, close: float
+) -> Point:
+    """Scale each Ψ by its effects' observed squares over their expected ones (Fellner-Schall).
+
+    A step that changes no variance by a factor of `close` is the last.
+    """
     space = likelihood.space
     for _ in range(n_steps):
         derivatives = likelihood.differentiate(point, detail="score")
         observed = derivatives.slopes[0, :, -1, -1]
         expected = observed - 2 * derivatives.score[0]
         matrices = []
+        is_close = True
         for cone, matrix in zip(space.cones, space.matrices(point.theta[0]), strict=True):
             root = psd_root(matrix)
             values, axes = np.linalg.eigh(root.T @ smat(expected[cone.span]) @ root)
             white = root @ compose(1 / np.sqrt(np.maximum(values, 1e-12)), axes)
             ratios, axes = np.linalg.eigh(white.T @ smat(observed[cone.span]) @ white)
             matrices.append(compose(np.clip(ratios, *_RATIOS), root @ axes))
+            is_close &= bool(1 / close < ratios[0] and ratios[-1] < close)
         trial = likelihood.evaluate(space.join(matrices, np.empty(0))[None])
         if not trial.llf[0] > point.llf[0]:
             break
         point = trial
         search.move(_ONLY, point, _YES)
+        if is_close:
+            break
     return point
 
 

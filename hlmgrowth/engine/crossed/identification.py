@@ -5,6 +5,7 @@ of its derivatives Vₐ is zero. That shows in their products with a few fixed, 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from hlmgrowth.engine.space import Space
 _FLAT = 1e-11
 _ENOUGH_NUMBERS = 4000  # in all the vectors together, where the rows are few
 _MOST_VECTORS = 40
+_FIRST_ROWS = 5000
 
 
 def check_identified(
@@ -23,6 +25,11 @@ def check_identified(
 ) -> None:
     """Raise UnidentifiedError if it cannot. `fixed` (N, P) has orthonormal columns."""
     n_rows = len(fixed)
+    if n_rows > 4 * _FIRST_ROWS:  # what some of the rows can separate, all of them can
+        basis = np.linalg.qr(fixed[:_FIRST_ROWS])[0]
+        with suppress(UnidentifiedError):
+            check_identified(space, design.first_rows(_FIRST_ROWS), basis, has_level1_variance)
+            return
     widest = max(len(block.scale) for block in space.blocks)
     n_vectors = max(widest, min(_ENOUGH_NUMBERS // n_rows, _MOST_VECTORS))
     vectors = np.random.default_rng(0).standard_normal((n_rows, n_vectors))

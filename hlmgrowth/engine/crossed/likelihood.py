@@ -22,6 +22,7 @@ _STEP = 1e-6  # in Ψ, as a share of the variance of a typical unit's own estima
 _NEGATIVE = 1e-9  # an eigenvalue below minus this share of the largest is no rounding error
 # This share of the units' own information keeps the average information positive definite.
 _STEADYING = 1e-3
+_LEAST_LEFT = 1e-3  # of a sum of squares, after a subtraction that is to keep twelve digits
 
 
 def loadings_of(space: Space, psis: list[Floats]) -> tuple[list[Floats], list[Floats]] | None:
@@ -57,9 +58,22 @@ class State:
         return _precisions(self.equations, self.inverses)
 
 
+def _flat(values: Floats) -> Floats:
+    return values.reshape(-1, values.shape[-1])
+
+
 def _combined(values: Floats, combination: Floats) -> Floats:
-    flat = values.reshape(-1, values.shape[-1]) @ combination
-    return flat.reshape(*values.shape[:2], combination.shape[1])
+    return (_flat(values) @ combination).reshape(*values.shape[:2], combination.shape[1])
+
+
+def _by_difference(
+    equations: Equations, plain: Floats, sums: list[Floats], standard: list[Floats]
+) -> Floats | None:
+    """Return C'V⁻¹C from C'C and Z'C without visiting the rows, or None if digits would cancel."""
+    parts = zip(sums, equations.coefficients(standard), strict=True)
+    explained = sum(_flat(total).T @ _flat(effects) for total, effects in parts)
+    gram = plain - (explained + np.transpose(explained)) / 2
+    return gram if (np.diag(gram) > _LEAST_LEFT * np.diag(plain)).all() else None
 
 
 def _precisions(equations: Equations, inverses: list[Floats]) -> list[Floats]:
@@ -114,19 +128,31 @@ class CrossedLikelihood(Likelihood):
             return np.full_like(self.within, np.nan), np.full(1, np.nan), None
         equations, inverses = factored
         standard = equations.solve(self.column_sums)
-        gram = self._gram(equations, self.columns, standard)
+        gram = _by_difference(equations, self._plain_gram, self.column_sums, standard)
+        if gram is None:
+            gram = self._by_squares(equations, self.columns, standard)
+        else:  # the outcome's own element counts N times in the likelihood, so it needs every digit
+            of_outcome = [values[..., -1:] for values in standard]
+            gram[-1:, -1:] = self._by_squares(equations, self.columns[:, -1:], of_outcome)
         return gram[None], np.array([equations.log_det]), State(equations, inverses, standard)
 
-    def _gram(self, equations: Equations, columns: Floats, standard: list[Floats]) -> Floats:
+    @cached_property
+    def _plain_gram(self) -> Floats:
+        return self.columns.T @ self.columns
+
+    def _by_squares(self, equations: Equations, columns: Floats, standard: list[Floats]) -> Floats:
         """Return columns'V⁻¹columns as a sum of squares, which keeps its digits when Ψ is large."""
         residuals = self.structure.design.times(equations.coefficients(standard))
         residuals -= columns
-        flats = [residuals, *(v.reshape(-1, v.shape[-1]) for v in standard)]
+        flats = [residuals, *map(_flat, standard)]
         return sum((flat.T @ flat for flat in flats), np.zeros(1))
 
     def _weighted_squares(self, equations: Equations, columns: Floats) -> Floats:
         """Return columns'V⁻¹columns for any columns (N, k)."""
-        return self._gram(equations, columns, equations.solve(self.structure.design.sums(columns)))
+        sums = self.structure.design.sums(columns)
+        standard = equations.solve(sums)
+        gram = _by_difference(equations, columns.T @ columns, sums, standard)
+        return self._by_squares(equations, columns, standard) if gram is None else gram
 
     def _blocks(self) -> Iterator[tuple[int, slice, slice]]:
         """Yield each block's factor, its coefficients among the factor's, and its place in θ."""

@@ -30,7 +30,7 @@ def structure_of(factors: Sequence[FactorRows], weights: Floats | None = None) -
     pattern = Pattern([x.members for x in factors], [len(x.columns) for x in factors])
     root = 1.0 if weights is None else np.sqrt(weights)
     products = pattern.products([factor.columns[None] * root for factor in factors])
-    return Structure(RandomDesign(factors), pattern, products)
+    return Structure(RandomDesign.of(factors), pattern, products)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,8 @@ class CrossedProblem(Posed):
         return self.space.join([np.eye(size) / sum(sizes) for size in sizes], np.empty(0))
 
     @cached_property
-    def _column_sums(self) -> list[Floats]:
+    def column_sums(self) -> list[Floats]:
+        """Z' times the columns, as (q, m, P + 1) for each factor."""
         return self.structure.design.sums(self.columns)
 
     def likelihood(self, reml: bool) -> CrossedLikelihood:
@@ -99,5 +100,5 @@ class CrossedProblem(Posed):
             ceiling=_CEILING,
             structure=self.structure,
             columns=self.columns,
-            column_sums=self._column_sums,
+            column_sums=self.column_sums,
         )

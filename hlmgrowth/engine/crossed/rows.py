@@ -101,9 +101,15 @@ def block_spans(space: Space) -> list[slice]:
 class RandomDesign:
     """The sparse matrix Z. Values for its columns are a list, with (q, m, k) for each factor."""
 
-    def __init__(self, factors: Sequence[FactorRows]) -> None:
-        self._matrices = []
-        self.shapes = [(len(factor.columns), factor.n_units) for factor in factors]
+    def __init__(self, matrices: list[sparse.csr_array], shapes: list[tuple[int, int]]) -> None:
+        self._matrices = matrices
+        self._transposes = [matrix.T for matrix in matrices]
+        self.shapes = shapes
+
+    @classmethod
+    def of(cls, factors: Sequence[FactorRows]) -> "RandomDesign":
+        """Build Z from each factor's units and columns."""
+        matrices = []
         for factor in factors:
             members = factor.members
             q = len(factor.columns)
@@ -111,8 +117,12 @@ class RandomDesign:
             values = (by_entry * members.data).T.ravel()
             places = (members.indices[:, None] + factor.n_units * np.arange(q)).ravel()
             shape = (members.shape[0], q * factor.n_units)
-            self._matrices.append(sparse.csr_array((values, places, q * members.indptr), shape))
-        self._transposes = [matrix.T for matrix in self._matrices]
+            matrices.append(sparse.csr_array((values, places, q * members.indptr), shape))
+        return cls(matrices, [(len(factor.columns), factor.n_units) for factor in factors])
+
+    def first_rows(self, n_rows: int) -> "RandomDesign":
+        """Return the first rows of Z, with all its columns."""
+        return RandomDesign([matrix[:n_rows] for matrix in self._matrices], self.shapes)
 
     def of_factor(self, number: int, coefficients: Floats) -> Floats:
         """Multiply one factor's part of Z by its coefficients (q, m, k), giving (N, k)."""

@@ -179,9 +179,13 @@ def _moment_estimate(z: Floats, columns: Columns, sigma2: float, sizes: Ints) ->
         return stacks.total_products(s, s), excess
 
     products, excess = sum_blocks(sums, columns.parts)
-    if not q:
-        return excess
+    return psi_from_moments(products, excess, sizes.sum() / m) if q else excess
+
+
+def psi_from_moments(products: Floats, excess: Floats, mean_size: float) -> Floats:
+    """Solve Σ SΨS = `excess` for a positive definite Ψ, given the sum (q², q²) of vec(S)vec(S)'."""
+    q = len(excess)
     system = sandwich(products.reshape(q, q, q, q))
     values, vectors = np.linalg.eigh(smat(np.linalg.lstsq(system, svec(excess), rcond=1e-10)[0]))
     # A negative eigenvalue shows how noisy the estimate is; start that far inside the cone.
-    return compose(np.maximum(np.abs(values), 0.05 * m / sizes.sum()), vectors)
+    return compose(np.maximum(np.abs(values), 0.05 / mean_size), vectors)

@@ -48,7 +48,7 @@ def fit_problem(
     space = problem.space
     maxiter = METHODS[method] if maxiter is None else maxiter
     tol = DEFAULT_TOL if tol is None else tol
-    point = likelihood.evaluate(problem.start[None])
+    point, derivatives = likelihood.first_point(problem.start)
     if not np.isfinite(point.llf[0]):
         raise InvalidStartError
     if not space.size:
@@ -56,9 +56,9 @@ def fit_problem(
         search.converged[:] = True
         search.gain[:] = 0.0
         return read_fit(problem, search, 0, reml, method)
-    initial = likelihood.differentiate(point)
-    check_identified(likelihood, initial, problem.start)
-    derivatives: Derivatives | None = initial
+    if derivatives is None:
+        derivatives = likelihood.differentiate(point)
+        check_identified(likelihood, derivatives, problem.start)
     if start is not None:
         if method == "em":  # which can never raise the rank of Ψ
             spectra = map(np.linalg.eigh, space.matrices(start))

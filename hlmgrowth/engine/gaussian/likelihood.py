@@ -94,6 +94,10 @@ class Likelihood(ABC):
         """Return a likelihood that may gather the rough derivatives in the pass that evaluates."""
         return self
 
+    def first_point(self, theta: Floats) -> tuple[Point, Derivatives | None]:
+        """Evaluate at θ (n,), with any rough derivatives that prove the variances identified."""
+        return self.evaluate(theta[None]), None
+
     @abstractmethod
     def _factorize(self, theta: Floats) -> tuple[Floats, Floats, Any]:
         """Return [X y]'V⁻¹[X y] without `within`, log|V|, and the factorizations behind them."""

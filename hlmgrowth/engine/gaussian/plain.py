@@ -18,6 +18,8 @@ from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Poi
 from hlmgrowth.engine.symmetric import sandwich, svec, units
 from hlmgrowth.engine.threads import sum_blocks
 
+_DWARFS = 10  # times
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plain(Likelihood):
@@ -43,6 +45,24 @@ class Plain(Likelihood):
 
     def with_rough_derivatives(self) -> Self:
         return replace(self, gathers=True)
+
+    def first_point(self, theta: Floats) -> tuple[Point, Derivatives | None]:
+        """Save a large problem a pass, if its information dwarfs what a rough pass leaves out.
+
+        In a direction of unit length that is at most P/λ², for the least eigenvalue λ of Ψ.
+        """
+        if not self.large or not len(theta) or self.space.embedding is not None:
+            return super().first_point(theta)
+        point = self.with_rough_derivatives().evaluate(theta[None])
+        if not np.isfinite(point.llf[0]):
+            return point, None
+        rough = self.differentiate(point, detail="rough")
+        (information,) = rough.expected(reml=True)
+        with_sigma2 = information[:-1, -1]
+        on_psi = information[:-1, :-1] - np.outer(with_sigma2, with_sigma2) / information[-1, -1]
+        (psi,) = self.space.psis(theta)
+        margin = np.linalg.eigvalsh(on_psi)[0] * np.linalg.eigvalsh(psi)[0] ** 2
+        return point, rough if margin > _DWARFS * (self.n_fixed + 1) else None
 
     def _parts(self, b: int) -> Iterator[slice]:
         q, _, m = self.z.shape

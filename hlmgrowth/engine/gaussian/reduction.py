@@ -242,12 +242,16 @@ class ReductionMerger:
         q = len(scale)
         m = level2.shape[1]
         width = len(layout.column) + 1
-        projected = np.zeros((q, len(layout.nonrandom) + 1, m))
+        z = np.empty((q, q, m))
+        projected = np.empty((q, len(layout.nonrandom) + 1, m))
+        # The first writing to fresh memory is slow, so the threads share it.
+        runs = (x[..., part] for x in (z, projected) for part in chunks(m, 1))
+        for_each_block(lambda run: run.fill(0.0), runs)
         self._whole = Reduction(
             layout,
             level2,
             scale,
-            np.zeros((q, q, m)),
+            z,
             projected,
             np.zeros((width, width)),
             np.zeros(m, np.intp),

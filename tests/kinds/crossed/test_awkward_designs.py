@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import hlmgrowth as hg
 from crossed_corpus import FAMILIES, SEEDS, make
 from grids import one_in
+from hlmgrowth.engine.crossed.start import moment_start
 from samples import HERE
 
 LME4 = json.loads((HERE / "reference" / "crossed_corpus.json").read_text())
@@ -23,6 +26,31 @@ def test_no_worse_than_lme4(family, seeds):
         assert res.converged
         assert res.llf > LME4[family][seed] - 1e-5
         assert (res.ddf > 0).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_worse_than_lme4_from_the_start_of_large_models(family, monkeypatch):
+    monkeypatch.setattr("hlmgrowth.engine.crossed.start._MANY_UNITS", 0)
+    for seed in SEEDS:
+        formula, data, reml = make(family, seed)
+        res = hg.hlm(formula, data).fit(reml=reml)
+        assert res.converged
+        assert res.llf > LME4[family][seed] - 1e-5
+
+
+def test_the_start_of_a_large_model_is_near_its_optimum():
+    rng = np.random.default_rng(0)
+    a, t = np.divmod(np.arange(10_000), 4)
+    b = rng.integers(30, size=len(a))
+    lines = rng.normal(size=(2, 2500))[:, a]
+    y = 2 * lines[0] + lines[1] * t + 0.2 * rng.normal(size=30)[b] + rng.normal(size=len(a))
+    res = hg.hlm("y ~ t + (t | a) + (1 | b)", {"a": a, "b": b, "t": t, "y": y}).fit()
+    problem = res._fit.kind.problem
+    psi, _ = problem.space.matrices(moment_start(problem))
+    scale = problem.space.blocks[0].scale
+    best = scale @ res.level("a").tau.to_numpy() @ scale.T / res.sigma2
+    assert_allclose(np.linalg.eigvalsh(psi), np.linalg.eigvalsh(best), rtol=0.1)
 
 
 def test_an_outcome_that_the_effects_reproduce_does_not_converge():

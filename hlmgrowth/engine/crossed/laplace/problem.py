@@ -19,7 +19,7 @@ class PredictorDesign:
     """The matrix Z for K linear predictors. Values for its columns are (K·q, m) for each factor."""
 
     def __init__(self, factors: Sequence[FactorRows], n_predictors: int) -> None:
-        self.single = RandomDesign(factors)
+        self.single = RandomDesign.of(factors)
         self.columns = [factor.columns for factor in factors]
         self.shapes = [(n_predictors * q, m) for q, m in self.single.shapes]
         self._k = n_predictors

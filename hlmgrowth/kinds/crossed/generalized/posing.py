@@ -65,7 +65,7 @@ def _check_variances(design: CrossedDesign, space: Space, problem: LaplaceProble
     """
     fixed = problem.with_constant()
     fixed = fixed / np.linalg.norm(fixed, axis=1, keepdims=True)
-    random = RandomDesign(in_working_basis(space, design.factor_rows()))
+    random = RandomDesign.of(in_working_basis(space, design.factor_rows()))
     is_known = posing.has_known_variance(problem.family, problem.outcome)
     try:
         check_identified(space, random, fixed.T, not is_known)

@@ -58,7 +58,7 @@ class CrossedForecaster:
 
     @cached_property
     def _random_design(self) -> RandomDesign:
-        return RandomDesign(self._factors)
+        return RandomDesign.of(self._factors)
 
     @property
     def _has_units(self) -> bool:

@@ -1,6 +1,6 @@
 """The fitted rows of a Dask frame: their reduction, and what later needs another pass over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,7 +27,15 @@ from hlmgrowth.engine.triangles import dependent_columns, invert, triangle
 from hlmgrowth.formula.coding import Coding
 from hlmgrowth.formula.factors import Factor
 from hlmgrowth.kinds.nested.dask.census import values_by_subject
-from hlmgrowth.kinds.nested.dask.passes import Passes, Piece, Places, compute, fitted_piece, join
+from hlmgrowth.kinds.nested.dask.passes import (
+    Part,
+    Passes,
+    Piece,
+    Places,
+    compute,
+    fitted_piece,
+    join,
+)
 
 # A guess of the scale serves if it stretches or shrinks no direction by more than this.
 _CLOSE_SCALE = 30.0
@@ -64,7 +72,7 @@ def _by_subject(values: Floats, grouping: Grouping) -> Floats | None:
     return by_subject
 
 
-class _PartOverview(NamedTuple):
+class PartOverview(NamedTuple):
     """What one partition adds to the `Overview`."""
 
     n_rows: int
@@ -73,9 +81,9 @@ class _PartOverview(NamedTuple):
     reduction: Reduction | None
 
 
-def _overview(
+def overview_of_part(
     coded: Coded, layout: Layout, guess: Floats | None, piece: Piece, level2: Floats
-) -> _PartOverview:
+) -> PartOverview:
     """Describe a partition, and reduce its rows if there is a `guess` of the scale."""
     values = {source: factor.apply(piece.frame) for source, factor in coded.level1.factors.items()}
     n_rows = len(piece.table)
@@ -84,7 +92,7 @@ def _overview(
     sloped: dict[Any, Floats] = {
         int(k): columns[k] for k in layout.random if coded.level1.columns[k].parts
     }
-    return _PartOverview(
+    return PartOverview(
         n_rows,
         column_scale(rows, layout.random) * np.sqrt(n_rows),
         {key: _by_subject(x, piece.grouping) for key, x in {**values, **sloped}.items()},
@@ -190,18 +198,26 @@ class PartitionedRows:
     coded: Coded
     ids: pd.Index
 
-    def overview(self, layout: Layout, level2: Floats, guess: Floats) -> Overview:
+    def overview(
+        self, layout: Layout, level2: Floats, guess: Floats, drafted: list[PartOverview]
+    ) -> Overview:
         """Count the rows, scale the random columns, and find what is constant within subjects.
 
-        The same pass reduces the rows in the basis that a `guess` of the scale gives.
+        The same pass reduces the rows in the basis that a `guess` of the scale gives. If every
+        part's overview is `drafted` already, that list is emptied as it is merged, with no pass.
         """
         usable = dependent_columns(guess) is None
         merger = ReductionMerger(layout, level2, guess) if usable else None
-        job = partial(_overview, self.coded, layout, guess if usable else None)
+        job = partial(overview_of_part, self.coded, layout, guess if usable else None)
         triangles = []
         total = 0
         constants = _Constants(len(self.ids))
-        for part, found in self.passes.run(job, _needed_level2(layout, level2)):
+        overviews: Iterator[tuple[Part, PartOverview]]
+        if drafted:
+            overviews = ((part, drafted.pop(0)) for part in self.passes.parts)
+        else:
+            overviews = self.passes.run(job, _needed_level2(layout, level2))
+        for part, found in overviews:
             triangles.append(found.triangle.T)
             total += found.n_rows
             for key, values in found.constants.items():

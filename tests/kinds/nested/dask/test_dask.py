@@ -191,6 +191,42 @@ def test_how_often_the_rows_are_read(formula, change, reads):
     assert ours.evaluate(start).llf == pytest.approx(theirs.evaluate(start).llf, abs=1e-8)
 
 
+MIDDLE = DATA.id.between(20, 30)
+NOT_FITTED = {"y": DATA.y.mask((DATA.id < 3) | MIDDLE | (DATA.wave == 2))}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "change", "reads"),
+    [
+        ("y ~ t", {}, {}, 1),
+        ("np.exp(y / 99) ~ t * site + w", {"random": "t", "level2": {"t": "x"}}, NOT_FITTED, 1),
+        ("y ~ t + w", MODELS["schools"][1], {}, 1),
+        ("y ~ t + w", {"random": "t"}, {}, 2),  # level 2 multiplies w, which is not random
+        # The ends lack a category, or a value of x, that the middle has.
+        ("y ~ t + site", {"random": "t", "level2": None}, {"site": DATA.site.mask(MIDDLE, "a")}, 2),
+        ("y ~ t", {"level2": "site"}, {"site": DATA.site.mask(MIDDLE, "west")}, 2),
+        ("y ~ t + w", {"random": "t"}, {"x": DATA.x.where(MIDDLE, 1.0)}, 2),
+        ("y ~ t", {}, {"t": DATA.t.mask(MIDDLE, 500 * DATA.t)}, 2),  # and its scale
+        ("y ~ t", {}, {"y": DATA.y.where(MIDDLE)}, 2),  # the ends have no complete row
+        ("y ~ center(t)", {}, {}, 3),
+        ("y ~ t", {}, {"x": DATA.x.mask(DATA.id == 25)}, 3),
+    ],
+)
+def test_a_draft_from_the_ends_saves_a_pass_or_is_dropped(formula, options, change, reads):
+    data = DATA.assign(**change).sort_values("id")
+    parts = np.array_split(np.arange(len(data)), 9)  # which splits some subjects
+    opened = []
+
+    def read(k):
+        opened.append(k)
+        return data.iloc[parts[k]]
+
+    lazy = dd.from_delayed([dask.delayed(read)(k) for k in range(9)], data[:0], verify_meta=False)
+    models = both(formula, data, lazy, **{"level2": "x"} | options)
+    assert opened.count(4) == reads
+    assert_same(*(model.fit() for model in models))
+
+
 def test_results_by_row_are_lazy():
     lazy = SPLITS["by wave"](DATA)
     ours, theirs = (x.fit() for x in both("y ~ t", DATA, lazy, level2="x", **THREE))
@@ -421,6 +457,12 @@ def test_on_a_cluster(client, name):
     assert_same(ours, theirs)
     for found in (ours.fittedvalues, ours.predict(lazy)):
         assert_allclose(found.compute().loc[DATA.index], theirs.fittedvalues, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_draft_on_a_cluster(client):
+    lazy = split(DATA, DATA.id // 6)
+    assert_same(*(x.fit() for x in both("y ~ t", DATA, lazy, level2="x + site")))
 
 
 @pytest.mark.slow
