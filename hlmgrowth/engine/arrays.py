@@ -1,7 +1,8 @@
-"""Array types, the slicing that keeps working sets in cache, and exact derivatives."""
+"""Array types, the slicing that keeps working sets in cache, sums, and exact derivatives."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,19 @@ def chunks(length: int, width: int) -> Iterator[slice]:
     step = min(max(step, length // _MANY_SLICES), 5 * step // 2)
     for start in range(0, length, step):
         yield slice(start, min(start + step, length))
+
+
+def einsum(subscripts: str, *operands: NDArray[Any], **options: Any) -> Any:
+    """Return `np.einsum`, with a sum over no terms as exactly zero.
+
+    NumPy can multiply such a zero by a number from beyond an empty operand, which may be NaN.
+    """
+    result = np.einsum(subscripts, *operands, **options)  # noqa: TID251
+    if all(operand.size for operand in operands) or not result.size:
+        return result
+    zeros = np.asarray(result)  # which is `out`, if that was given
+    zeros.fill(0)
+    return zeros
 
 
 def complex_step(function: Callable[[Floats], Floats], at: Floats) -> Floats:

@@ -6,7 +6,7 @@ operation over all groups.
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.triangles import cholesky, invert
 
 # With more rows than this, the call for each matrix costs less than the vector operations.
@@ -17,7 +17,7 @@ _THIN = 16  # rows, up to which BLAS's general product is several times faster t
 
 def product(a: Floats, b: Floats) -> Floats:
     """Multiply matrices (..., i, j, m) by matrices (..., j, k, m), group by group."""
-    return np.einsum("...ijm,...jkm->...ikm", a, b)
+    return einsum("...ijm,...jkm->...ikm", a, b)
 
 
 def gram(a: Floats) -> Floats:
@@ -56,7 +56,7 @@ def transpose(a: Floats) -> Floats:
 
 def apply(a: Floats, x: Floats) -> Floats:
     """Multiply matrices (..., rows, columns, m) by vectors (..., columns, m)."""
-    return np.einsum("...ijm,...jm->...im", a, x)
+    return einsum("...ijm,...jm->...im", a, x)
 
 
 def times(a: Floats, common: Floats) -> Floats:
@@ -66,7 +66,7 @@ def times(a: Floats, common: Floats) -> Floats:
 
 def diagonal(a: Floats) -> Floats:
     """Return a writable view (..., q, m) of the diagonals."""
-    return np.einsum("...iim->...im", a)
+    return einsum("...iim->...im", a)
 
 
 def inverse_root(a: Floats) -> Floats:
@@ -82,7 +82,7 @@ def inverse_root(a: Floats) -> Floats:
                 continue
             done = root[..., :j, :j, :]
             row = apply(done, a[..., j, :j, :])
-            scale = 1 / np.sqrt(a[..., j, j, :] - np.einsum("...im,...im->...m", row, row))
+            scale = 1 / np.sqrt(a[..., j, j, :] - einsum("...im,...im->...m", row, row))
             root[..., j, :j, :] = apply(transpose(done), row) * -scale[..., None, :]
             root[..., j, j, :] = scale
     return root
@@ -94,7 +94,7 @@ def solve_upper(triangle: Floats, right: Floats) -> Floats:
     pivots = np.where((pivots != 0).all(axis=0), pivots, np.nan)
     out = np.empty((*right.shape[:2], triangle.shape[-1]))
     for j in reversed(range(len(triangle))):
-        known = np.einsum("im,ikm->km", triangle[j, j + 1 :], out[j + 1 :])
+        known = einsum("im,ikm->km", triangle[j, j + 1 :], out[j + 1 :])
         out[j] = (right[j] - known) / pivots[j]
     return out
 

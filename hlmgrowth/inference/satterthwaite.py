@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from hlmgrowth.core.effects import Extra, FixedEffects, Joint
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.inference.base import WaldInference
 
 
@@ -56,8 +56,8 @@ class Satterthwaite(WaldInference):
         slopes = self.curvature.fixed_slopes
         gradient = np.empty((len(white), len(slopes)))
         for element, slope in enumerate(slopes):
-            gradient[:, element] = np.einsum("kp,kp->k", white @ slope, white)
-        variance = np.einsum("kp,kp->k", white, white)
+            gradient[:, element] = einsum("kp,kp->k", white @ slope, white)
+        variance = einsum("kp,kp->k", white, white)
         spread = gradient @ root[:-1]
         if extra is not None:
             variance = variance + extra.variance

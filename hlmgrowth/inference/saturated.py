@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, einsum
 
 _MAX_CYCLES = 1000
 _TOLERANCE = 1e-9  # of the change in one step, in standard deviations
@@ -162,5 +162,5 @@ def _completed_residuals(
     gaps = np.arange(len(residuals))[:, None], batch.lacking[batch.pattern]
     residuals[gaps] = 0
     pull = (residuals @ precision)[gaps]
-    residuals[gaps] = -np.einsum("rij,rj->ri", conditional[batch.pattern], pull)
+    residuals[gaps] = -einsum("rij,rj->ri", conditional[batch.pattern], pull)
     return residuals

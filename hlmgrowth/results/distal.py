@@ -12,7 +12,7 @@ from hlmgrowth.core.kind import subject_of
 from hlmgrowth.core.mixture import ClassesFit
 from hlmgrowth.data.matching import places_in
 from hlmgrowth.data.variables import Variable, read_variable
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.errors import DataError, DataWarning, SpecificationError, warn
 from hlmgrowth.estimands import distal
 from hlmgrowth.estimands.classification import entropy
@@ -143,7 +143,7 @@ def _tables(
 
     def table(contrasts: Floats, index: pd.Index) -> pd.DataFrame:
         estimate = (contrasts @ estimates.means).T.ravel()
-        variances = np.einsum("rk,kljl,rj->lr", contrasts, estimates.covariance, contrasts)
+        variances = einsum("rk,kljl,rj->lr", contrasts, estimates.covariance, contrasts)
         se = np.sqrt(np.maximum(variances.ravel(), 0))
         reach = wald.critical(alpha, np.full(len(se), np.inf)) * se
         if len(categories) > 2:

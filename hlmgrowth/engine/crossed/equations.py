@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.crossed.cells import with_values
 from hlmgrowth.engine.crossed.fronts import Cholesky
 from hlmgrowth.engine.crossed.pattern import Pattern, Products
@@ -70,7 +70,7 @@ class Equations:
         solved = list(right)
         stacked: Floats = np.empty((pattern.chain.n_columns, right[0].shape[-1]))
         if pattern.absorbed is not None:
-            white = np.einsum("abm,bmk->amk", self._whitener, right[pattern.absorbed])
+            white = einsum("abm,bmk->amk", self._whitener, right[pattern.absorbed])
             for k, matrices in self._link_matrices.items():
                 solved[k] = right[k].copy()
                 for (a, b), matrix in matrices.items():
@@ -84,7 +84,7 @@ class Equations:
             for k, matrices in self._link_matrices.items():
                 for (a, b), matrix in matrices.items():
                     white[a] -= matrix @ solved[k][b]
-            solved[pattern.absorbed] = np.einsum("abm,amk->bmk", self._whitener, white)
+            solved[pattern.absorbed] = einsum("abm,amk->bmk", self._whitener, white)
         return solved
 
     def coefficients(self, standard: Sequence[Floats]) -> list[Floats]:
@@ -174,6 +174,6 @@ class Equations:
         """
         out = [np.zeros_like(values) for values in columns]
         for first, second, values in self.pattern.row_parts(self.inverse()):
-            out[first] += np.einsum("abn,kbn->kan", values, columns[second])
-            out[second] += np.einsum("abn,kan->kbn", values, columns[first])
+            out[first] += einsum("abn,kbn->kan", values, columns[second])
+            out[second] += einsum("abn,kan->kbn", values, columns[first])
         return out

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.crossed.equations import Equations, between
 from hlmgrowth.engine.crossed.pattern import Pattern, Products
 from hlmgrowth.engine.crossed.rows import RandomDesign, block_spans, by_factor, mix
@@ -194,7 +194,7 @@ class CrossedLikelihood(Likelihood):
         for factor, rows, _ in self._blocks():
             q = rows.stop - rows.start
             moved = np.zeros((*sums[factor].shape, len(units(q))))
-            moved[rows] = np.einsum("aij,jm->ima", units(q).reshape(-1, q, q), sums[factor][rows])
+            moved[rows] = einsum("aij,jm->ima", units(q).reshape(-1, q, q), sums[factor][rows])
             columns.append(self.structure.design.of_factor(factor, moved))
         return np.hstack(columns)
 
@@ -242,7 +242,7 @@ class CrossedLikelihood(Likelihood):
 
 def _steps(precisions: Floats) -> Floats:
     """Return small matrices of rank one (n, q, q) that span the changes of one block's Ψ."""
-    weights = np.einsum("iim->m", precisions)  # so that the best known units set the scale
+    weights = einsum("iim->m", precisions)  # so that the best known units set the scale
     values, axes = np.linalg.eigh(precisions @ weights / weights.sum())
     axes = axes / np.sqrt(np.maximum(values, 1e-12 * values[-1]))
     row, column = pairs(len(axes))

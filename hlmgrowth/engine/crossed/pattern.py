@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.crossed import cells
 from hlmgrowth.engine.crossed.fronts import Chain
 from hlmgrowth.engine.crossed.ordering import order_units
@@ -198,9 +198,7 @@ class Pattern:
 
 def _add_up(rows: sparse.csr_array, a: Floats, b: Floats) -> Floats:
     adder = rows.T
-    sums = [
-        [adder @ np.einsum("kn,kn->n", x, y) for y in b.swapaxes(0, 1)] for x in a.swapaxes(0, 1)
-    ]
+    sums = [[adder @ einsum("kn,kn->n", x, y) for y in b.swapaxes(0, 1)] for x in a.swapaxes(0, 1)]
     return np.array(sums)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from hlmgrowth.engine.arrays import Floats, Ints, consecutive_spans
+from hlmgrowth.engine.arrays import Floats, Ints, consecutive_spans, einsum
 from hlmgrowth.engine.space import Block, Space
 from hlmgrowth.engine.triangles import invert, tall_triangle
 
@@ -58,7 +58,7 @@ class FactorRows:
 
     def effect(self, coefficients: Floats) -> Floats:
         """Return each row's effect (N,), from the units' coefficients (q, m)."""
-        return np.einsum("nq,qn->n", self.members @ coefficients.T, self.columns)
+        return einsum("nq,qn->n", self.members @ coefficients.T, self.columns)
 
 
 def members_of(codes: Ints, n_units: int) -> sparse.csr_array:

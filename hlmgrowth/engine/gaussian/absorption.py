@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.gaussian.whitening import RowBatch, Whitener
 
 
 def inner(a: Floats, b: Floats) -> Floats:
     """Return each subject's products (..., i, m) of columns (i, n, m) with columns (..., n, m)."""
-    return np.einsum("inm,...nm->...im", a, b)
+    return einsum("inm,...nm->...im", a, b)
 
 
 def mix(a: Floats, coefficients: Floats) -> Floats:
     """Return the combinations (..., n, m) of columns (i, n, m) with coefficients (..., i, m)."""
-    return np.einsum("inm,...im->...nm", a, coefficients)
+    return einsum("inm,...im->...nm", a, coefficients)
 
 
 def flat(a: Floats) -> Floats:

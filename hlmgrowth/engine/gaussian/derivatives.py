@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 
 # The score is always exact. The information is exact, approximate, or not to be used.
 Detail = Literal["exact", "rough", "score"]
@@ -36,7 +36,7 @@ class Derivatives:
             self,
             trace=self.trace @ embedding,
             traces=embedding.T @ self.traces @ embedding,
-            slopes=np.einsum("bnij,nk->bkij", self.slopes, embedding, optimize=True),
+            slopes=einsum("bnij,nk->bkij", self.slopes, embedding, optimize=True),
         )
 
     @property
@@ -51,7 +51,7 @@ class Derivatives:
 
     def _expected_square(self, reml: bool) -> Floats:
         """Return the expectation (b, n) of d'Vₐd."""
-        return self.trace - np.einsum("bnii->bn", self.fixed_slopes) if reml else self.trace
+        return self.trace - einsum("bnii->bn", self.fixed_slopes) if reml else self.trace
 
     def _expected_theta(self, reml: bool) -> Floats:
         """Return the expected information (b, n, n) on θ at fixed φ."""

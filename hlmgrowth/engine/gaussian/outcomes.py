@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Bools, Floats, Ints, complex_step
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, complex_step, einsum
 from hlmgrowth.engine.gaussian.batched import Batched, root_in_cone
 from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
 from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point
@@ -73,7 +73,7 @@ class ByOccasion(Batched):
         both = self.seen[:, :, None] & self.seen[:, None]
         factors = np.linalg.cholesky(np.where(both, self._sigma(alpha), np.eye(both.shape[-1])))
         inverses = np.linalg.inv(factors)
-        log_dets = 2 * np.log(np.einsum("pkk->pk", factors)).sum(axis=1)
+        log_dets = 2 * np.log(einsum("pkk->pk", factors)).sum(axis=1)
         return (inverses.swapaxes(1, 2) @ inverses) * both, log_dets
 
     def on_z(self, piece: Piece, values: Floats) -> Floats:
@@ -191,14 +191,14 @@ class _Sums:
         counts = np.bincount(piece.patterns, minlength=self._one_sided.shape[1])
         self.precision += precision.sum(axis=-1)
         self.trace[self._psi] += svec(precision.sum(axis=-1))
-        self.trace[self._alpha] += np.einsum("apkk->ap", self._one_sided) @ counts
+        self.trace[self._alpha] += einsum("apkk->ap", self._one_sided) @ counts
         self.trace[self._alpha] -= _flat(forms) @ state.posterior.ravel()
         by_column = np.ascontiguousarray(on_z.swapaxes(0, 1))
         self.slopes[self._psi] += unit_forms(by_column, by_column)
         k, width, n = solved.shape
         squares = solved.reshape(k * width, n) @ solved.reshape(k * width, n).T
         squares = squares.reshape(k, width, k, width)
-        self.slopes[self._alpha] += np.einsum("akl,kilj->aij", self._sigma_slopes, squares)
+        self.slopes[self._alpha] += einsum("akl,kilj->aij", self._sigma_slopes, squares)
         if detail != "score":
             self._add_expected(piece, state, kept, precision, forms, counts)
         if detail == "exact":
@@ -244,7 +244,7 @@ class _Sums:
         moved = moved.reshape(n_alpha, *on_z.shape)  # Z'AΣₐh
         cross = svec(_flat(stacks.product(kept, moved), 2) @ _flat(on_z, 1).T)
         squares = self._by_pattern(piece, stacks.product(solved, stacks.transpose(solved)))
-        within = np.einsum("akl,bplm,pmk->ab", self._sigma_slopes, self._one_sided, squares)
+        within = einsum("akl,bplm,pmk->ab", self._sigma_slopes, self._one_sided, squares)
         within -= _flat(moved) @ _flat(stacks.product(state.posterior, moved)).T
         products = stacks.product(on_z, stacks.transpose(on_z))
         _add_blocks(total, _pair_traces(precision, products), cross, within)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints, complex_step
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, complex_step, einsum
 from hlmgrowth.engine.gaussian.absorption import Batch, flat
 from hlmgrowth.engine.gaussian.batched import Batched
 from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
@@ -99,7 +99,7 @@ class ByPattern(Batched):
             except np.linalg.LinAlgError:
                 factor = inverse = np.full_like(blocks, np.nan)
             precision = (inverse.swapaxes(1, 2) @ inverse) * patterns.real
-            log_det = 2 * patterns.counts @ np.log(np.einsum("pii->pi", factor)).sum(axis=1)
+            log_det = 2 * patterns.counts @ np.log(einsum("pii->pi", factor)).sum(axis=1)
             gram = patterns.forms(precision, self.n_fixed + 1)
         if not (np.isfinite(log_det) and np.isfinite(gram).all()):
             return np.full_like(self.within, np.nan), np.array([np.nan]), None
@@ -115,7 +115,7 @@ class ByPattern(Batched):
         patterns = self.patterns
         u = standardize[0]
         one_sided, two_sided = self._operators(point)
-        trace = np.einsum("apii->ap", one_sided) @ patterns.counts
+        trace = einsum("apii->ap", one_sided) @ patterns.counts
         slopes = u.T @ patterns.forms(two_sided, len(u)) @ u
         traces = np.zeros((3, len(trace), len(trace)))
         if detail != "score":

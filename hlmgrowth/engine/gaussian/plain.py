@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints, chunks
+from hlmgrowth.engine.arrays import Floats, Ints, chunks, einsum
 from hlmgrowth.engine.gaussian.conditioning import Columns
 from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail
 from hlmgrowth.engine.gaussian.likelihood import LARGE, Likelihood, Moments, Point, whitener
@@ -125,7 +125,7 @@ class Plain(Likelihood):
         factors = [white_z] if standardize is None else [white_z, hd[:, :, :-1], hd[:, :, -1:]]
         moments = np.empty((len(j), len(factors), *j.shape[1:]))
         for k, factor in enumerate(factors):
-            np.einsum("bikm,bjkm->bijm", factor, factor, out=moments[:, k])
+            einsum("bikm,bjkm->bijm", factor, factor, out=moments[:, k])
         return hd, moments
 
     def _derivative_sums(

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks
+from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, chunks, einsum
 from hlmgrowth.engine.grouping import Grouping
 from hlmgrowth.engine.rows import Layout, Rows
 from hlmgrowth.engine.threads import for_each_block
@@ -176,7 +176,7 @@ def _project_run(
     room = sizes.copy()
     for j in range(q):
         dots = run.dots(work[j:], work[j])
-        whole = sizes + dots[0] + np.einsum("im,im->m", r[:j, j], r[:j, j])
+        whole = sizes + dots[0] + einsum("im,im->m", r[:j, j], r[:j, j])
         independent = (dots[0] > _DEPENDENT**2 * whole) & (room > 0)
         room -= independent.astype(room.dtype)
         inverse = 1 / np.where(independent, dots[0], np.inf)

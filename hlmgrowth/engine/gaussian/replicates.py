@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.fitted import Fit
 from hlmgrowth.engine.gaussian import fisher
 from hlmgrowth.engine.gaussian.fit import read_fit
@@ -85,7 +85,7 @@ class Replicates:
         within = np.repeat(self._likelihood.within, b, axis=0)
         within[:, -1] += cross
         within[:, :, -1] += cross
-        within[:, -1, -1] += np.einsum("bn,bn->b", left, left)
+        within[:, -1, -1] += einsum("bn,bn->b", left, left)
         return self._fit(replace(self._likelihood, columns=columns, within=within), b)
 
     def _fit(self, likelihood: Plain, b: int) -> list[Fit | None]:
@@ -94,7 +94,7 @@ class Replicates:
         start = self._solution.fit
         with np.errstate(invalid="ignore", divide="ignore"):
             point = likelihood.evaluate(np.tile(start.theta, (b, 1)))
-            intact = (np.einsum("bii->bi", point.root) > LOST * self._pivots).all(axis=1)
+            intact = (einsum("bii->bi", point.root) > LOST * self._pivots).all(axis=1)
             point.llf[~intact] = np.nan
             search = fisher.fisher_scoring(likelihood, point, fisher.MAXITER, DEFAULT_TOL)
         return [

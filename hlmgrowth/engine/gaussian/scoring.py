@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import EPS, Bools, Floats
+from hlmgrowth.engine.arrays import EPS, Bools, Floats, einsum
 from hlmgrowth.engine.cone import best_step
 from hlmgrowth.engine.gaussian.derivatives import Derivatives
 from hlmgrowth.engine.gaussian.likelihood import Likelihood
@@ -102,6 +102,6 @@ def propose(
     step, gain = best_step(x, gradient, curvature, [cone.span for cone in space.cones])
     sizes = np.zeros(len(theta))
     for psi, precision in zip(space.psis(theta), derivatives.precisions, strict=True):
-        sizes += np.einsum("bii->b", psi) * np.einsum("bii->b", precision)
+        sizes += einsum("bii->b", psi) * einsum("bii->b", precision)
     flat = on_theta(likelihood, expected)[:, free, free] < _NO_INFORMATION
     return Proposal((back @ (x + step)[..., None])[..., 0], gain, 8 * EPS * sizes, flat)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.gaussian.absorption import Batch, Schools, Subjects, flat, inner, mix
 from hlmgrowth.engine.gaussian.derivatives import Detail
 from hlmgrowth.engine.space import Space
@@ -49,7 +49,7 @@ def _apply_units(z: Floats, vectors: Floats) -> Floats:
         if i == j:
             np.multiply(vectors[:, i, None], z[i], out=out[:, a])
         else:
-            np.einsum("inm,cim->cnm", z[[i, j]] * 0.5**0.5, vectors[:, [j, i]], out=out[:, a])
+            einsum("inm,cim->cnm", z[[i, j]] * 0.5**0.5, vectors[:, [j, i]], out=out[:, a])
     return out
 
 
@@ -147,7 +147,7 @@ class Traces:
         products, on_f, on_z = np.split(action.products, [len(solved), len(solved) + len(f)])
         products = np.ascontiguousarray(products)
         small = inner(f, on_f)
-        self.trace[touched] += batch.weigh(action.trace - np.einsum("iaim->am", small)).sum(axis=1)
+        self.trace[touched] += batch.weigh(action.trace - einsum("iaim->am", small)).sum(axis=1)
         forms = flat(products[:k]) @ flat(batch.weigh(solved[:k])).T
         self.slopes[touched] += forms.swapaxes(0, 1)
         if self._detail != "score":
@@ -187,7 +187,7 @@ class Traces:
         on_u = self._by_school[:, :, rank:]
         small = on_e[k : k + rank]
         self.precisions[-1] += schools.precision @ weights
-        self.trace -= np.einsum("iaim->am", small) @ weights
+        self.trace -= einsum("iaim->am", small) @ weights
         self.trace[span] = svec(self.precisions[-1])
         self.slopes[span] = unit_forms(schools.hd, schools.hd * weights)
         cross = svec((on_u[k + rank :] @ weights).swapaxes(0, 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.gaussian.absorption import Batch, Subjects, inner
 from hlmgrowth.engine.gaussian.likelihood import standardizer
 from hlmgrowth.engine.gaussian.posterior import posterior, school_sums
@@ -105,5 +105,5 @@ def _add_errors(batch: Batch, subjects: Subjects, d_and_e: Floats, out: Floats) 
     if whitener is not None:
         columns = np.concatenate([d_and_e, subjects.f])
         action = whitener.differentiate(columns)
-        forms = np.einsum("canm,cnm->am", action.products, columns)
+        forms = einsum("canm,cnm->am", action.products, columns)
         out[whitener.touched[:, None], batch.subjects] = forms - action.trace

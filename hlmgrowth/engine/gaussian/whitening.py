@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hlmgrowth.engine.arrays import Floats, Ints, complex_step
+from hlmgrowth.engine.arrays import Floats, Ints, complex_step, einsum
 from hlmgrowth.engine.grouping import Grouping
 
 _OWN_VARIANCES = 24  # subjects to a batch, if each brings a parameter
@@ -253,7 +253,7 @@ class DenseWhitener(Whitener):
         self._factor = np.linalg.cholesky(self._matrices(self._alpha))
         self._inverse = np.linalg.inv(self._factor)
         self.log_det = (
-            self.log_det + 2 * np.log(np.einsum("mii->im", self._factor)).sum(axis=0)[self._pattern]
+            self.log_det + 2 * np.log(einsum("mii->im", self._factor)).sum(axis=0)[self._pattern]
         )
 
     def _per_subject(self, matrices: Floats, axis: int = 0) -> Floats:
@@ -280,7 +280,7 @@ class DenseWhitener(Whitener):
         omegas = np.concatenate([self._per_subject(correlation, 1), half + half.swapaxes(2, 3)])
         return Action(
             (omegas @ np.ascontiguousarray(values.T)).transpose(3, 0, 2, 1),
-            np.einsum("amii->am", omegas),
+            einsum("amii->am", omegas),
             omegas.reshape(*omegas.shape[:2], -1).swapaxes(1, 2),
         )
 

@@ -6,7 +6,7 @@ nothing shows a variance. The parameters must move those in independent ways, at
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.glmm.problem import Block, GeneralizedProblem
 from hlmgrowth.engine.triangles import dependent_columns, triangle
 
@@ -26,7 +26,7 @@ def _slopes(
     columns = block.with_intercept() if coordinates.family.has_thresholds else block.x
     a = coordinates.loading(x)[0].T @ block.z
     by_factor = coordinates.units[:, 0].swapaxes(1, 2) @ block.z
-    stretch = np.einsum("jdn,dn->jn", by_factor, a) / (1 + np.square(a).sum(axis=0))  # of log SD
+    stretch = einsum("jdn,dn->jn", by_factor, a) / (1 + np.square(a).sum(axis=0))  # of log SD
     mean = np.cos(np.arange(len(columns))) @ columns + block.offset
     slopes = [np.vstack([columns, -mean * stretch])]
     subjects = block.to_rows(np.arange(len(block.sizes)))

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from scipy import special, stats
 
-from hlmgrowth.engine.arrays import Bools, Floats, chunks
+from hlmgrowth.engine.arrays import Bools, Floats, chunks, einsum
 from hlmgrowth.engine.glmm.family import (
     EVEN_NODES,
     EVEN_WEIGHTS,
@@ -260,7 +260,7 @@ class Nominal(Categories):
         return _log_odds(np.log(np.maximum(self.average(eta, root, extras), 1e-300)))
 
     def average(self, eta: Floats, root: Floats, extras: Floats) -> Floats:
-        square = psd_root(np.einsum("idn,jdn->nij", root, root), symmetric=True).transpose(1, 2, 0)
+        square = psd_root(einsum("idn,jdn->nij", root, root), symmetric=True).transpose(1, 2, 0)
         (nodes, weights) = _normal_rule(len(eta))
         out = np.zeros((self.n_categories, eta.shape[1]))
         for rows in chunks(eta.shape[1], 1000):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.glmm.information import STEP, observed_information
 from hlmgrowth.engine.glmm.modes import Integrand, Place, find_mode
 from hlmgrowth.engine.glmm.problem import Block, GeneralizedProblem
@@ -195,7 +195,7 @@ def _with_moving_mode(mode: Place, integral: Integral, fixed_mode: Slopes) -> Sl
     a = integrand.a
     spread = stacks.product(a, block.to_rows(integral.spread))
     variance = stacks.product(spread, stacks.transpose(a))
-    skew = np.einsum("ijkn,jkn->in", third, variance) / 2
+    skew = einsum("ijkn,jkn->in", third, variance) / 2
     adjoint = block.to_rows(mode.curvature.solve(integral.gradient + integrand.pull(skew)))
     shift = stacks.apply(a, adjoint)
     direct = skew + stacks.apply(second, shift)

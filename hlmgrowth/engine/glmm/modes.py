@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.glmm.family import Family
 from hlmgrowth.engine.glmm.problem import Block
 
@@ -117,7 +117,7 @@ class Integrand:
 
     def pull(self, by_eta: Floats) -> Floats:
         """Turn a gradient (K, rows) in η into one (D, subjects) in the effects."""
-        return self.block.by_subject(np.einsum("kdn,kn->dn", self.a, by_eta))
+        return self.block.by_subject(einsum("kdn,kn->dn", self.a, by_eta))
 
 
 class Place:
@@ -156,7 +156,7 @@ class Place:
         a = self.integrand.a
         gram = np.empty((a.shape[1], *self.effects.shape))
         for j in range(len(gram)):
-            column = block.by_subject(np.einsum("kn,kdn->dn", a[:, j], self.bent[:, j:]))
+            column = block.by_subject(einsum("kn,kdn->dn", a[:, j], self.bent[:, j:]))
             gram[j:, j] = -column
             gram[j, j:] = gram[j:, j]
         return Curvature(block, gram, self.integrand.n_subject)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.glmm.family import Terms
 from hlmgrowth.engine.glmm.modes import Place
 from hlmgrowth.engine.hermite import grid
@@ -73,7 +73,7 @@ def sum_over_nodes(mode: Place, tilt: Floats, points: int) -> tuple[Floats, Floa
             height = height.take(tile.owners, axis=0)
             slopes[:, rows] += (terms.eta[1].swapaxes(1, 2) * height) @ nodes.linear.T
             if terms.psi:
-                psi[:, rows] += np.einsum("scn,nc->sn", terms.psi[0], height)
+                psi[:, rows] += einsum("scn,nc->sn", terms.psi[0], height)
     slopes = np.multiply(slopes.swapaxes(1, 2), signs, order="C")
     return moments.T.copy().reshape(size + 1, size + 1, m), slopes, psi
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import special, stats
 
-from hlmgrowth.engine.arrays import Floats, chunks
+from hlmgrowth.engine.arrays import Floats, chunks, einsum
 from hlmgrowth.engine.glmm.family import Family
 from hlmgrowth.engine.symmetric import psd_root
 
@@ -17,7 +17,7 @@ _SOBOL_POWER = 10
 def rough_average(family: Family, eta: Floats, root: Floats, extras: Floats) -> Floats:
     """Return what `family.average` does, to about three decimals."""
     nodes, weights = _coarse_rule(len(eta))
-    square = psd_root(np.einsum("idn,jdn->nij", root, root), symmetric=True).transpose(1, 2, 0)
+    square = psd_root(einsum("idn,jdn->nij", root, root), symmetric=True).transpose(1, 2, 0)
     parts = [
         weights @ family.mean(eta[:, None, rows] + nodes @ square[..., rows], extras)
         for rows in chunks(eta.shape[1], len(nodes))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.glmm.modes import Place, climb_to_mode
 from hlmgrowth.engine.glmm.problem import Block
 from hlmgrowth.engine.glmm.quadrature import Slopes
@@ -160,7 +160,7 @@ def _step(probes: list[_Height], scale: Floats) -> Floats:
     """
     low, middle, high = (probe.value for probe in probes)
     excess = np.array([low, high]) - middle + _DROP
-    newton = -np.einsum("ijn,jn->in", _inverse_jacobian(probes), excess) / scale
+    newton = -einsum("ijn,jn->in", _inverse_jacobian(probes), excess) / scale
     newton /= np.maximum(1.0, 2 * np.abs(newton).max(axis=0))
     bend = np.maximum((2 * middle - low - high) / _REACH**2, 0.25)
     parabola = np.array([(high - low) / (2 * _REACH * bend), np.maximum(bend**-0.5, 0.5) - 1])

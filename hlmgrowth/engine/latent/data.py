@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, einsum
 from hlmgrowth.engine.grouping import Grouping
 
 
@@ -78,7 +78,7 @@ class Indicators:
         both = self.masks[:, :, None] & self.masks[:, None, :]
         padded = np.where(both, covariances, np.eye(len(self.values)))
         roots = np.linalg.cholesky(padded)
-        log_determinants = 2 * np.log(np.einsum("pii->pi", roots)).sum(axis=1)
+        log_determinants = 2 * np.log(einsum("pii->pi", roots)).sum(axis=1)
         return np.linalg.inv(padded) * both, float(self.patterns.sizes @ log_determinants)
 
     def multiply(self, matrices: Floats, vectors: Floats) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.latent.data import LatentData
 from hlmgrowth.engine.symmetric import psd_root
 
@@ -90,7 +90,7 @@ class Evaluation:
         shared = at.sigma2[occasions, None, None] * loadings[:, :, None] * loadings[:, None, :]
         own = at.variances[occasions, :, None] * np.eye(loadings.shape[1])
         self._inverses, log_determinant = outcome.invert(shared + own)
-        self._weights = np.einsum("pij,pj->pi", self._inverses, loadings)
+        self._weights = einsum("pij,pj->pi", self._inverses, loadings)
         self._precision = (self._weights * loadings).sum(axis=1)[outcome.patterns.codes]
 
         row_loadings = outcome.by_case(at.loadings)
@@ -191,7 +191,7 @@ class Evaluation:
         # By pattern: the sums over its rows of V⁻¹λ, and of the diagonal of V⁻¹.
         precisions = (self._weights * at.loadings[outcome.pattern_occasions]).sum(axis=1)[:, None]
         along = self._weights * (counts - spread * precisions)
-        diagonal = counts * np.einsum("pii->pi", self._inverses) - spread * self._weights**2
+        diagonal = counts * einsum("pii->pi", self._inverses) - spread * self._weights**2
 
         by_shared = outcome.sum_by_occasion(errors * pull) - in_occasion @ along
         by_curve = outcome.sum_by_occasion(errors * self.curves)

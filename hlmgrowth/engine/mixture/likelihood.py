@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.mixture.problem import MixtureProblem, Sums
 from hlmgrowth.engine.mixture.shape import Classes
 from hlmgrowth.engine.symmetric import pairs
@@ -48,7 +48,7 @@ class Piece:
         projected = transposed @ self._z_residuals
         self._effects = stacks.apply(self._inverse, projected)
         self._squares = np.tensordot(_pair_products(self._contrast), sums.cc, 1)
-        self._squares -= np.einsum("...im,...im->...m", projected, self._effects)
+        self._squares -= einsum("...im,...im->...m", projected, self._effects)
         self._squares *= self._precision
 
         # With the intercept alone, all subjects have the same prior.
@@ -65,7 +65,7 @@ class Piece:
         sums = self._sums
         whole = sums.cc[_pair_places(len(sums.zc))]
         by_row = np.tensordot(self._contrast, whole, 1)
-        by_row -= np.einsum("pim,bkim->bkpm", sums.zc, self._roots @ self._effects)
+        by_row -= einsum("pim,bkim->bkpm", sums.zc, self._roots @ self._effects)
         return (by_row * self._precision[..., None])[:, :, :-1]
 
     def slopes(self) -> Classes:
@@ -85,7 +85,7 @@ class Piece:
         by_root = left_over @ self._effects.swapaxes(-1, -2) * self._precision[..., None]
         by_root -= self._log_det_slopes()
 
-        by_variance = np.einsum("bkm,bkm->bk", posterior, self._squares) - posterior @ sums.sizes
+        by_variance = einsum("bkm,bkm->bk", posterior, self._squares) - posterior @ sums.sizes
         by_variance -= (by_root * self._roots).sum(axis=(-1, -2))
         return Classes(
             by_effect[..., :-1] * self._precision,
@@ -108,8 +108,8 @@ class Piece:
             axis=2,
         )[0]
         weights = (self.posterior * self._precision)[0]
-        moments = np.einsum("kim,kjm->ijm", combinations * weights[:, None], combinations)
-        spreads = np.einsum("kia,kabm,kjb->kijm", self._roots[0], self._inverse[0], self._roots[0])
+        moments = einsum("kim,kjm->ijm", combinations * weights[:, None], combinations)
+        spreads = einsum("kia,kabm,kjb->kijm", self._roots[0], self._inverse[0], self._roots[0])
         moments[:n_random, :n_random] += (spreads * self.posterior[0, :, None, None]).sum(axis=0)
         return moments
 
@@ -120,7 +120,7 @@ class Piece:
         inverse = self._inverse if shares_a else self._inverse * self.posterior[:, :, None, None]
         products = np.tensordot(inverse, self._sums.zz, (-1, -1))
         slopes = np.zeros((n_starts, n_classes, *self._roots.shape[2:]))
-        slopes[:, : inverse.shape[1]] = np.einsum("bkdjic,bkcd->bkij", products, self._roots)
+        slopes[:, : inverse.shape[1]] = einsum("bkdjic,bkcd->bkij", products, self._roots)
         return slopes
 
 
@@ -162,7 +162,7 @@ def alpha_gradient(problem: MixtureProblem, x: Floats) -> Floats:
         assert whitener is not None
         action = whitener.differentiate(columns)
         weighted = stacks.product(moments[..., subjects], columns)
-        squares = np.einsum("canm,cnm->a", action.products, weighted)
+        squares = einsum("canm,cnm->a", action.products, weighted)
         gradient[whitener.touched] += (squares - action.trace.sum(axis=1)) / 2
     return gradient
 

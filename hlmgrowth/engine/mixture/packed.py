@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats, complex_step
+from hlmgrowth.engine.arrays import Floats, complex_step, einsum
 from hlmgrowth.engine.gaussian.posed import Posed
 from hlmgrowth.engine.mixture.coordinates import Parameters
 from hlmgrowth.engine.mixture.objective import MixtureObjective
@@ -96,7 +96,7 @@ class PackedLikelihood:
     def interior(self) -> bool:
         """Whether every T is far enough from singular for the derivatives to exist."""
         roots = self._problem.shape.split(self._vector[None]).roots
-        return bool((np.abs(np.einsum("bkii->bki", roots)) > 1e-6).all())
+        return bool((np.abs(einsum("bkii->bki", roots)) > 1e-6).all())
 
     def _score_at(self, vector: Floats) -> Floats:
         jacobian = packed_jacobian(self._problem, vector)

@@ -6,7 +6,7 @@ coefficients enter linearly. A row at the knot itself counts half on either side
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.nonlinear.blocks import Block, cut_into_blocks
 from hlmgrowth.engine.nonlinear.objective import STEP
 from hlmgrowth.engine.nonlinear.problem import Local, NonlinearProblem
@@ -27,13 +27,15 @@ def expected_information(
             down = _moments(problem, block, problem.moved(local, -step), offsets)
             of_means.append(whiten @ (up[0] - down[0])[:, :, None] / (2 * STEP))
             of_covariances.append(whiten @ (up[1] - down[1]) @ whiten.swapaxes(1, 2) / (2 * STEP))
+        means = np.array(of_means)
+        covariances = np.array(of_covariances)
         by_subject[:, :, block.subjects] = (
-            np.einsum("amij,bmij->abm", of_means, of_means)
-            + np.einsum("amij,bmij->abm", of_covariances, of_covariances) / 2
+            einsum("amij,bmij->abm", means, means)
+            + einsum("amij,bmij->abm", covariances, covariances) / 2
         )
     inverse = np.linalg.inv(steps)
     return problem.sum_curvatures(
-        np.einsum("ia,abm,jb->ijm", inverse, by_subject, inverse, optimize=True)
+        einsum("ia,abm,jb->ijm", inverse, by_subject, inverse, optimize=True)
     )
 
 
@@ -45,8 +47,8 @@ def _moments(
     coefficients[problem.varying] += offsets
     values, slopes = problem.curve.slopes(coefficients, block.inputs)
     columns = slopes[problem.varying] * block.present
-    means = block.present * values - np.einsum("knm,km->nm", columns, offsets)
-    logs = local.log_sigma2 + np.einsum("w,wnm->nm", local.alpha, block.variance_predictors)
+    means = block.present * values - einsum("knm,km->nm", columns, offsets)
+    logs = local.log_sigma2 + einsum("w,wnm->nm", local.alpha, block.variance_predictors)
     variances = np.where(block.present, np.exp(logs) * np.abs(values) ** (2 * local.power), 1.0)
     loaded = columns.T @ local.lower
     return means.T, loaded @ loaded.swapaxes(1, 2) + variances.T[:, :, None] * np.eye(len(values))

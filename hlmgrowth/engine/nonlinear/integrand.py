@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.nonlinear.algebra import ZERO, Evaluator
 from hlmgrowth.engine.nonlinear.blocks import Block, at_each_node
 from hlmgrowth.engine.nonlinear.curve import zero_for_undefined
@@ -21,7 +21,7 @@ _LOG_2PI = float(np.log(2 * np.pi))
 
 
 def _over_rows(left: Floats, right: Floats) -> Floats:
-    return np.einsum("nc,nc->c", left, right)
+    return einsum("nc,nc->c", left, right)
 
 
 class Integrand:
@@ -76,7 +76,7 @@ class Integrand:
     def _weigh_rows(self) -> Floats:
         """Set each row's weight, and return each cell's sum of log(2π·variance)."""
         block, local = self._block, self._local
-        logs = local.log_sigma2 + np.einsum("w,wnm->nm", local.alpha, block.variance_predictors)
+        logs = local.log_sigma2 + einsum("w,wnm->nm", local.alpha, block.variance_predictors)
         self._weights = at_each_node(block.present * np.exp(-logs), self._n_nodes)
         log_det = np.repeat(_over_rows(block.present, logs + _LOG_2PI), self._n_nodes)
         if self._problem.has_power:

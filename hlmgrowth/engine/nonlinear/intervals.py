@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, einsum
 from hlmgrowth.engine.nonlinear.curve import Curve
 from hlmgrowth.engine.nonlinear.linearized import Linearized
 from hlmgrowth.engine.nonlinear.posterior import Posterior
@@ -195,7 +195,7 @@ class IntervalMaker:
             moved -= self._taken_back[subject]
             coefficients[list(self.random)] += self._modes[:, subject, None]
         slopes = self.curve.slopes(coefficients, targets.inputs)[1]
-        return np.linalg.norm(np.einsum("kr,rka->ra", slopes, moved), axis=1)
+        return np.linalg.norm(einsum("kr,rka->ra", slopes, moved), axis=1)
 
     def _sample(self, targets: Targets, subject: int, cloud: _Cloud) -> Floats:
         """Return (rows, true or new score, itself or its standard normal control, n)."""

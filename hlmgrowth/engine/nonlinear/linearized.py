@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.nonlinear.problem import (
     NonlinearProblem,
     Parameters,
@@ -78,4 +78,4 @@ class Linearized:
         """Return the variance (q, m) of each mode over repeated samples, at known parameters."""
         random = list(self.problem.random)
         tau = self.parameters.root @ self.parameters.root.T
-        return np.einsum("mij,ji->im", self.gains[:, random][:, :, random], tau)
+        return einsum("mij,ji->im", self.gains[:, random][:, :, random], tau)

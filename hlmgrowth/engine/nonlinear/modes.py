@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.nonlinear.blocks import cut_into_blocks
 from hlmgrowth.engine.nonlinear.problem import Local, NonlinearProblem
 
@@ -48,7 +48,7 @@ def tangent_at(
         coefficients[problem.varying] += local.lower @ effects[:, here]
         values, slopes = problem.curve.slopes(coefficients, block.inputs)
         slopes = slopes[wanted]
-        logs = local.log_sigma2 + np.einsum("w,wnm->nm", local.alpha, block.variance_predictors)
+        logs = local.log_sigma2 + einsum("w,wnm->nm", local.alpha, block.variance_predictors)
         if problem.has_power:
             logs = logs + 2 * local.power * np.log(np.abs(values))
         weights = block.present * np.exp(-logs)
@@ -59,8 +59,8 @@ def tangent_at(
             weights += 2 * block.present * np.square(local.power / values)
         tangent.squares[here] = squares.sum(axis=0)
         tangent.height[here] = -(squares + block.present * logs).sum(axis=0) / 2
-        tangent.score[:, here] = np.einsum("knm,nm->km", slopes, pulls)
-        tangent.information[:, :, here] = np.einsum("jnm,knm->jkm", slopes * weights, slopes)
+        tangent.score[:, here] = einsum("knm,nm->km", slopes, pulls)
+        tangent.information[:, :, here] = einsum("jnm,knm->jkm", slopes * weights, slopes)
     tangent.height[:] -= np.square(effects).sum(axis=0) / 2
     usable = np.isfinite(tangent.height + tangent.information.sum(axis=(0, 1)))
     tangent.height[~usable] = -np.inf

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.hermite import grid
 from hlmgrowth.engine.nonlinear.blocks import Block
 from hlmgrowth.engine.nonlinear.problem import Local, NonlinearProblem
@@ -46,7 +46,7 @@ def place_nodes(
         effects = (along[..., None] + across[:, :, None]).reshape(d, m, -1)
         logs = (first_logs[..., None] + rest_logs).reshape(m, -1)
     effects += centre[:, :, None]
-    volume = np.log(np.einsum("iim->im", root)).sum(axis=0)
+    volume = np.log(einsum("iim->im", root)).sum(axis=0)
     return Nodes(effects, logs + volume[:, None] - np.square(effects).sum(axis=0) / 2)
 
 

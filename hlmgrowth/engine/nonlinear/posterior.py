@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.nonlinear.adaptation import adapt, refine, tolerance
 from hlmgrowth.engine.nonlinear.blocks import cut_into_blocks
 from hlmgrowth.engine.nonlinear.integrand import Integrand
@@ -83,7 +83,7 @@ class Posterior:
         covariances = np.empty((q, q, m))
         for nodes in self._nodes(self._quadrature):
             effects = _all_effects(nodes)
-            centre = np.einsum("imk,mk->im", effects, nodes.shares)
+            centre = einsum("imk,mk->im", effects, nodes.shares)
             deviations = effects - centre[:, :, None]
             covariance = nodes.mean_product(deviations, deviations)
             covariance[d:, d:] += nodes.mean(
@@ -91,7 +91,7 @@ class Posterior:
             )
             means[:, nodes.subjects] = centre
             covariances[:, :, nodes.subjects] = covariance
-        return self._root @ means, np.einsum("ai,ijm,bj->abm", self._root, covariances, self._root)
+        return self._root @ means, einsum("ai,ijm,bj->abm", self._root, covariances, self._root)
 
     @property
     def means(self) -> Floats:

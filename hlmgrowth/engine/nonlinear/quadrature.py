@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.nonlinear.blocks import Block, cut_into_blocks
 from hlmgrowth.engine.nonlinear.curve import zero_for_undefined
 from hlmgrowth.engine.nonlinear.frames import Frames, Placement
@@ -40,11 +40,11 @@ class WeighedNodes(NamedTuple):
     def mean(self, by_cell: Floats) -> Floats:
         """Average values (..., cells) over each subject's posterior, to (..., m)."""
         by_node = by_cell.reshape(*by_cell.shape[:-1], *self.shares.shape)
-        return np.einsum("...mk,mk->...m", by_node, self.shares)
+        return einsum("...mk,mk->...m", by_node, self.shares)
 
     def mean_product(self, left: Floats, right: Floats) -> Floats:
         """Average the outer products of (i, m, nodes) and (j, m, nodes), to (i, j, m)."""
-        return np.einsum("imk,jmk->ijm", left, right * self.shares)
+        return einsum("imk,jmk->ijm", left, right * self.shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Quadrature:
         sums = _ScoreSums(problem, local)
         for nodes in self.weighed_nodes(local, placement):
             values[nodes.subjects] = nodes.values
-            means = np.einsum("imk,mk->im", nodes.effects, nodes.shares)
+            means = einsum("imk,mk->im", nodes.effects, nodes.shares)
             deviations = nodes.effects - means[:, :, None]
             centre[:, nodes.subjects] = means
             covariance[:, :, nodes.subjects] = nodes.mean_product(deviations, deviations)

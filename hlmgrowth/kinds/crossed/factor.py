@@ -10,7 +10,7 @@ import pandas as pd
 from hlmgrowth.core.components import Component
 from hlmgrowth.core.factors import RandomFactor, Reliability, Tau
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.crossed.equations import between
 from hlmgrowth.engine.crossed.rows import block_spans
 from hlmgrowth.engine.crossed.solution import CrossedSolution, UnitPosteriors
@@ -97,7 +97,7 @@ class CrossedFactor(RandomFactor):
     def _variances(self, working: Floats) -> Floats:
         """Return the diagonals (q, m), in the data's units, of covariances in the working basis."""
         basis = invert(self.column_scale())
-        return np.maximum(np.einsum("ia,abm,ib->im", basis, working, basis), 0)
+        return np.maximum(einsum("ia,abm,ib->im", basis, working, basis), 0)
 
     def effects(self) -> Floats:
         return invert(self.column_scale()) @ self.posteriors.means
@@ -120,7 +120,7 @@ class CrossedFactor(RandomFactor):
         with np.errstate(invalid="ignore"):
             root = stacks.inverse_root(precisions.copy())
             pivots = 1 / np.square(stacks.diagonal(root))
-            is_measured = (pivots > _SINGULAR * np.einsum("iim->m", precisions)).all(axis=0)
+            is_measured = (pivots > _SINGULAR * einsum("iim->m", precisions)).all(axis=0)
         root = np.where(is_measured, root, np.nan)
         totals = self._variances(stacks.product(stacks.transpose(root), root))
         tau = np.square(self.taus[0].root).sum(axis=1)

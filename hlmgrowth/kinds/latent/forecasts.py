@@ -8,7 +8,7 @@ import pandas as pd
 from hlmgrowth.core.normal import Forecast, Uncertainty
 from hlmgrowth.data.tables import Table, as_table
 from hlmgrowth.data.units import read
-from hlmgrowth.engine.arrays import Bools, Floats
+from hlmgrowth.engine.arrays import Bools, Floats, einsum
 from hlmgrowth.engine.latent.coordinates import Coordinates
 from hlmgrowth.engine.latent.fit import LatentObjective
 from hlmgrowth.errors import SpecificationError
@@ -113,7 +113,7 @@ class LatentForecast(Forecast):
             effects[:, self._is_known] = means[:, self._places]
             own = columns[:, self._is_known]
             covariances = posterior.covariances[:, :, self._places]
-            variance[self._is_known] = np.einsum("in,ijn,jn->n", own, covariances, own)
+            variance[self._is_known] = einsum("in,ijn,jn->n", own, covariances, own)
         return mean + (columns * effects).sum(axis=0), variance
 
 

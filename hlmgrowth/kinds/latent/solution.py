@@ -6,7 +6,7 @@ import numpy as np
 
 from hlmgrowth.checks import listing
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.latent.coordinates import Coordinates
 from hlmgrowth.engine.latent.data import LatentData
 from hlmgrowth.engine.latent.fit import LatentObjective, Optimum
@@ -72,7 +72,7 @@ def solution_at(objective: LatentObjective, optimum: Optimum) -> LatentSolution:
     evaluation = objective.at(standard)
     basis = coordinates.basis
     q = len(basis)
-    posterior = np.einsum("ai,ijm,aj->am", basis, evaluation.covariances[:q, :q], basis)
+    posterior = einsum("ai,ijm,aj->am", basis, evaluation.covariances[:q, :q], basis)
     own_root = np.tensordot(basis, variance_root(evaluation.information[:q, :q]), 1)
     tau_root = _factor_of(coordinates, optimum.x, "tau")
     return LatentSolution(

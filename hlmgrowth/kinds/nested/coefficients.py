@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.fitted import Solution
 from hlmgrowth.engine.gaussian.reduction import Projection, column_scale, project
 from hlmgrowth.engine.gaussian.solution import LinearSolution
@@ -16,7 +16,7 @@ from hlmgrowth.kinds.nested.heterogeneity import school_regressions
 
 def _spreads(solution: Solution, level: int, variance: Floats) -> Floats:
     basis = solution.basis(level)
-    return np.sqrt(np.maximum(np.einsum("ai,ijm,aj->am", basis, variance, basis, optimize=True), 0))
+    return np.sqrt(np.maximum(einsum("ai,ijm,aj->am", basis, variance, basis, optimize=True), 0))
 
 
 def random_effects(solution: Solution, level: int) -> Floats:
@@ -27,7 +27,7 @@ def random_effects(solution: Solution, level: int) -> Floats:
 def random_effects_se(solution: Solution, level: int) -> Floats:
     """Return the posterior standard deviations of a level's effects, shaped (q, groups)."""
     root = np.tensordot(solution.basis(level), solution.effects(level)[1], 1)
-    return np.sqrt(np.einsum("ijm,ijm->im", root, root))
+    return np.sqrt(einsum("ijm,ijm->im", root, root))
 
 
 def standardized_effects(solution: Solution, level: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, chunks, einsum
 from hlmgrowth.engine.fitted import Solution
 from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.engine.glmm.solution import GeneralizedSolution
@@ -72,14 +72,14 @@ def _unshrunken_estimates(solution: Solution, level: int) -> tuple[Floats, Float
     residuals = reduction.residuals(fit.params)
     if schools is not None:
         b = school_regressions(solution)[0][:, schools.codes]
-        residuals -= np.einsum("inm,im->nm", reduction.columns_of(1), b)
+        residuals -= einsum("inm,im->nm", reduction.columns_of(1), b)
     departures = np.empty((q, m))
     variances = np.empty((q, m))
     for part in chunks(m, q * q):
         inverse = stacks.solve_upper(reduction.z[:q, :q, part], np.eye(q)[..., None])
         inverse = np.tensordot(basis, inverse, 1)
         departures[:, part] = stacks.apply(inverse, residuals[:q, part])
-        variances[:, part] = fit.sigma2 * np.einsum("ijm,ijm->im", inverse, inverse)
+        variances[:, part] = fit.sigma2 * einsum("ijm,ijm->im", inverse, inverse)
     return departures, variances
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.fitted import Solution
 from hlmgrowth.engine.gaussian.dense import loadings
 from hlmgrowth.engine.gaussian.solution import LinearSolution
@@ -39,7 +39,7 @@ def simulate(
         draws = np.array(
             [rng.standard_normal((len(columns), len(units.ids))) for rng in generators]
         )
-        out += np.einsum("brn,rn->bn", draws.take(units.codes, axis=2), columns)
+        out += einsum("brn,rn->bn", draws.take(units.codes, axis=2), columns)
     return out + rows.curve(design.layout.coefficients(fit.params, design.level2_values))
 
 

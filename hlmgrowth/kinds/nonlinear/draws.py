@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.nonlinear.posterior import Posterior
 from hlmgrowth.engine.nonlinear.problem import NonlinearProblem, Parameters
 
@@ -41,7 +41,7 @@ def coefficient_draws(
             posterior = _posterior_around(some, parameters, means)
             steps = _STEP * np.linalg.norm(errors, axis=-1)
             pulls = _pulls(some, parameters, means, steps, posterior.means)
-            moves[list(some.random)] += np.einsum("qkm,kmp->qmp", pulls, errors) @ normals
+            moves[list(some.random)] += einsum("qkm,kmp->qmp", pulls, errors) @ normals
             draws[list(some.random)] += posterior.draws(n, generator).swapaxes(1, 2)
         yield np.array([draws, moves])
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.crossed.laplace.likelihood import LaplaceLikelihood, Point
 from hlmgrowth.engine.crossed.laplace.modes import Place
 from hlmgrowth.engine.crossed.laplace.problem import LaplaceProblem, joined
@@ -52,7 +52,7 @@ class LaplaceObjective(FamilyObjective):
         mode = point.place
         assert mode is not None
         unit = np.eye(problem.family.n_predictors)
-        fixed = np.einsum("ab,pn->apbn", unit, problem.x).reshape(-1, *mode.eta.shape)
+        fixed = einsum("ab,pn->apbn", unit, problem.x).reshape(-1, *mode.eta.shape)
         rough = block_diag(
             _weighted_squares(mode, fixed),
             _weighted_squares(mode, _covariance_slopes(mode)) / 2,

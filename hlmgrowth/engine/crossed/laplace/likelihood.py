@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.crossed.equations import Equations
 from hlmgrowth.engine.crossed.laplace.modes import Integrand, Place, find_mode
 from hlmgrowth.engine.crossed.laplace.problem import LaplaceProblem
@@ -61,7 +61,7 @@ class LaplaceLikelihood:
         slopes = problem.coordinates.row_loadings(x, design.columns)
         spreads = mode.equations.row_covariances(slopes)
         variance = sum(map(stacks.product, spreads, map(stacks.transpose, slopes)), np.zeros(1))
-        skew = np.einsum("ijkn,jkn->in", third, variance) / 2
+        skew = einsum("ijkn,jkn->in", third, variance) / 2
         adjoint = integrand.solve(mode.equations, mode.gradient + integrand.pull(skew))
         shift = integrand.push(adjoint)
         by_eta = first + skew + stacks.apply(second, shift)

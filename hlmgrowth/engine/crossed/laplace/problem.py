@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats
+from hlmgrowth.engine.arrays import Bools, Floats, einsum
 from hlmgrowth.engine.crossed.laplace.coordinates import CrossedCoordinates
 from hlmgrowth.engine.crossed.pattern import Pattern, Products
 from hlmgrowth.engine.crossed.problem import in_working_basis
@@ -59,7 +59,7 @@ def upper_roots(weights: Floats) -> Floats:
         return np.sqrt(np.maximum(weights, 0))
     root = np.zeros(weights.shape)
     for j in range(len(weights)):
-        row = weights[j, j:] - np.einsum("in,ikn->kn", root[:j, j], root[:j, j:])
+        row = weights[j, j:] - einsum("in,ikn->kn", root[:j, j], root[:j, j:])
         root[j, j:] = row / np.sqrt(np.where(row[0] > 1e-14 * weights[j, j], row[0], np.inf))
     return root
 

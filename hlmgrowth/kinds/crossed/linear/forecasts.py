@@ -14,7 +14,7 @@ from scipy import sparse
 
 from hlmgrowth.core.effects import Inference
 from hlmgrowth.core.normal import Uncertainty
-from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.crossed.equations import Equations
 from hlmgrowth.engine.crossed.likelihood import Structure
 from hlmgrowth.engine.crossed.pattern import TooLargeError
@@ -183,5 +183,5 @@ def _row_variances(equations: Equations, factors: list[FactorRows]) -> Floats:
     pairs = zip(equations.loadings, factors, strict=True)
     columns = [(loading.T @ rows.columns)[None] for loading, rows in pairs]
     covariances = equations.row_covariances(columns)
-    parts = [np.einsum("kqn,kqn->n", x, y) for x, y in zip(covariances, columns, strict=True)]
+    parts = [einsum("kqn,kqn->n", x, y) for x, y in zip(covariances, columns, strict=True)]
     return np.maximum(np.sum(parts, axis=0), 0)

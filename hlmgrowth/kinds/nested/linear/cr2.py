@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlmgrowth.core.effects import Extra, Joint
-from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints
+from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, einsum
 from hlmgrowth.engine.gaussian.dense import covariance
 from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.engine.grouping import Grouping
@@ -149,5 +149,5 @@ class BiasReduced(Sandwich):
         products = (flat.T @ flat).reshape(k, len(x), k, len(x))
         total = np.sum(products * (products + products.swapaxes(0, 2)))
         for sign, blocks in ((1, a - shared), (-1, shared)):
-            total += sign * (np.square(blocks).sum() + np.square(np.einsum("cii->c", blocks)).sum())
+            total += sign * (np.square(blocks).sum() + np.square(einsum("cii->c", blocks)).sum())
         return float(k * (k + 1) / total)

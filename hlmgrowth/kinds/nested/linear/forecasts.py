@@ -14,7 +14,7 @@ import numpy as np
 from hlmgrowth.core.effects import Inference
 from hlmgrowth.core.normal import Uncertainty
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.gaussian.posterior import Posterior, posterior, school_sums
 from hlmgrowth.engine.gaussian.problem import LinearProblem
 from hlmgrowth.engine.gaussian.reduction import Reduction
@@ -158,7 +158,7 @@ class Forecaster:
         remaining, pull = _spread(_pick(effects.root, donors.subjects), z_subject)
         variances[0] = np.where(donors.subjects == UNSEEN, variances[0], remaining)
         level1 = reduction.level1()
-        crossed = np.einsum("inm,npm->pim", reduction.columns_of(0), level1)
+        crossed = einsum("inm,npm->pim", reduction.columns_of(0), level1)
         borrowed = stacks.apply(_pick(crossed, donors.subjects), pull)
         if carried is not None:
             borrowed = borrowed + carried[:-1]
@@ -172,7 +172,7 @@ class Forecaster:
         remaining, pull = _spread(_pick(effects.school.sums.root, donors.schools), z_school)
         variances[1] = np.where(donors.schools == UNSEEN, variances[1], remaining)
         crossed = layout.combine(
-            np.einsum("inm,npm->ipm", effects.school.solved, level1), reduction.level2
+            einsum("inm,npm->ipm", effects.school.solved, level1), reduction.level2
         )
         by_school = stacks.transpose(school_sums(crossed, schools))
         contrasts -= stacks.apply(_pick(by_school, donors.schools), pull)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from hlmgrowth.engine import stacks
-from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints
+from hlmgrowth.engine.arrays import CACHE_CELLS, Floats, Ints, einsum
 from hlmgrowth.engine.gaussian.absorption import Batch, flat, inner
 from hlmgrowth.engine.gaussian.likelihood import standardizer
 from hlmgrowth.engine.gaussian.solution import LinearSolution
@@ -118,5 +118,5 @@ def mahalanobis(solution: LinearSolution, level: int) -> tuple[Floats, Ints]:
     mean, _ = solution.effects(level)
     values, vectors = np.linalg.eigh(np.moveaxis(solution.variance_of_effects(level), -1, 0))
     kept = values > 1e-11 * np.maximum(values[:, -1:], 0) if values.size else values > 0
-    squares = np.einsum("mij,im->mj", vectors, mean) ** 2
+    squares = einsum("mij,im->mj", vectors, mean) ** 2
     return (kept * squares / np.where(kept, values, 1)).sum(axis=1), kept.sum(axis=1)

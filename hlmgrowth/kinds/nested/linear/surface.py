@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Floats, complex_step
+from hlmgrowth.engine.arrays import Floats, complex_step, einsum
 from hlmgrowth.engine.fitted import Fit
 from hlmgrowth.engine.gaussian.information import Information
 from hlmgrowth.engine.gaussian.likelihood import standardizer
@@ -30,7 +30,7 @@ class LinearSurface(NestedSurface):
             centre.append((row == column) * np.append(lengths, np.zeros(len(axes)))[column])
             # Where a factor is zero its information is too, and the score or a quartic takes over.
             outer_products = svec(axes.T[:, :, None] * axes.T[:, None, :])
-            quartic = np.einsum(
+            quartic = einsum(
                 "ia,ab,ib->i",
                 outer_products,
                 information.expected[cone.span, cone.span],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, einsum
 from hlmgrowth.kinds.nested.linear.imputation.errors import Conditional, arrange
 from hlmgrowth.kinds.nested.linear.imputation.parameters import Draws
 from hlmgrowth.kinds.nested.linear.imputation.rows import CodedRows
@@ -83,12 +83,12 @@ class OutcomeSampler:
             left: Floats = sums[..., q:, q:] - absorbed @ links.swapaxes(2, 3)
             left = _sums_by_unit(left, school_of_subject)
             school_whitener = _posterior_whitener(left[..., :-1, :])
-            school_evidence = np.einsum("dsij,dsj->dsi", school_whitener, left[..., -1, :])
+            school_evidence = einsum("dsij,dsj->dsi", school_whitener, left[..., -1, :])
             effects = _effects(school_whitener, school_evidence, normals[1])
-            part += np.einsum("dnq,dnq->dn", loadings[1], effects[:, schools])
-            evidence = evidence - np.einsum("dmij,dmi->dmj", links, effects[:, school_of_subject])
+            part += einsum("dnq,dnq->dn", loadings[1], effects[:, schools])
+            evidence = evidence - einsum("dmij,dmi->dmj", links, effects[:, school_of_subject])
         effects = _effects(whitener, evidence, normals[0])
-        return part + np.einsum("dnq,dnq->dn", loadings[0], effects[:, subjects])
+        return part + einsum("dnq,dnq->dn", loadings[0], effects[:, subjects])
 
 
 def _first_rows(units: Ints) -> Ints:
@@ -107,4 +107,4 @@ def _posterior_whitener(precision: Floats) -> Floats:
 
 def _effects(whitener: Floats, evidence: Floats, normals: Floats) -> Floats:
     """Return effects (D, units, q) that are L⁻ᵀ times the whitened evidence plus noise."""
-    return np.einsum("duij,dui->duj", whitener, evidence + normals.reshape(evidence.shape))
+    return einsum("duij,dui->duj", whitener, evidence + normals.reshape(evidence.shape))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints, einsum
 from hlmgrowth.errors import DataError
 from hlmgrowth.formula.limits import MAX_DENSE_ROWS
 from hlmgrowth.structures.error_structure import ErrorStructure
@@ -214,7 +214,7 @@ class _FactoredPatterns(Conditional):
             known = _forward_solve(factor, batch.pattern, errors[:, observed, None])[..., 0]
             innovations = np.concatenate([known, normals[:, missing]], axis=2)
             last_rows = factor[:, batch.pattern, batch.n_observed :]
-            errors[:, missing] = np.einsum("dmij,dmj->dmi", last_rows, innovations)
+            errors[:, missing] = einsum("dmij,dmj->dmi", last_rows, innovations)
         return errors
 
 
@@ -223,6 +223,6 @@ def _forward_solve(factor: Floats, pattern: Ints, values: Floats) -> Floats:
     solved = np.empty_like(values)
     for i in range(values.shape[2]):
         row = factor[:, pattern, i, : i + 1]
-        earlier = np.einsum("dmj,dmjk->dmk", row[..., :i], solved[:, :, :i])
+        earlier = einsum("dmj,dmjk->dmk", row[..., :i], solved[:, :, :i])
         solved[:, :, i] = (values[:, :, i] - earlier) / row[..., i:]
     return solved
