@@ -72,11 +72,6 @@ def _others_that_offer(entry: str) -> str:
     return f" Fit the model with {and_list(makers, 'or')}."
 
 
-def is_in_table(entry: str) -> bool:
-    """Tell whether some kind of model offers a public name or an option."""
-    return entry in _ANY_KIND
-
-
 def refuse_for_pooled(entry: str, has_means: bool = True) -> NoReturn:
     """Refuse for pooled results something that only each of their fits has."""
     instead = NOT_POOLED.instead.get(entry)

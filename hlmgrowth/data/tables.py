@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hlmgrowth.checks import suggest
 from hlmgrowth.data.labels import labels_of
@@ -23,6 +24,7 @@ class Table:
     reader: Callable[[str], Any]
     positions: Ints | None = None  # the rows in use, if not all
     labels: Mapping[str, str] = field(default_factory=dict)  # what the columns are called
+    cure: str | None = None  # for a missing column that resembles none; by default they are listed
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -34,13 +36,15 @@ class Table:
     def index(self) -> pd.Index:
         return self.whole_index if self.positions is None else self.whole_index[self.positions]
 
+    def require(self, name: str) -> None:
+        """Refuse the table if it has no column of this name."""
+        if name not in self:
+            hint = suggest(name, self.names, otherwise=self.cure)
+            raise DataError(f"{self.argument} has no column {name!r}. {hint}")
+
     def column(self, name: str) -> pd.Series:
         """Read the rows in use of one column, whose name must occur exactly once."""
-        if name not in self:
-            # New rows lack a column that the model needs, so their others are no choice.
-            cure = "Add it." if self.argument in ("exog", "history") else None
-            hint = suggest(name, self.names, otherwise=cure)
-            raise DataError(f"{self.argument} has no column {name!r}. {hint}")
+        self.require(name)
         if self.names.count(name) > 1:
             raise DataError(
                 f"{self.argument} has {self.names.count(name)} columns named {name!r}. "
@@ -57,6 +61,12 @@ class Table:
     def whole(self) -> "Table":
         """Return the table with all its rows in use."""
         return replace(self, positions=None)
+
+    def in_all_rows(self, values: NDArray[Any], otherwise: Any) -> NDArray[Any]:
+        """Spread the values of the rows in use over all the rows, with `otherwise` in the rest."""
+        spread = np.full(len(self.whole_index), otherwise)
+        spread[slice(None) if self.positions is None else self.positions] = values
+        return spread
 
     def with_columns(self, columns: Mapping[str, pd.Series]) -> "Table":
         """Add or replace columns, each of which has a value for every row of the whole table."""
@@ -122,6 +132,11 @@ def as_table(data: Any, argument: str = "data") -> Table:
         f"{argument} is a {type(data).__name__}. Give a pandas or polars DataFrame, an Arrow "
         "table or a dict of columns, with one row for each observation."
     )
+
+
+def as_new_rows(data: Any, argument: str) -> Table:
+    """Wrap rows for a fitted model to read. It fixes their columns, so a missing one is added."""
+    return replace(as_table(data, argument), cure="Add it.")
 
 
 def _from_pandas(frame: pd.DataFrame, argument: str) -> Table:

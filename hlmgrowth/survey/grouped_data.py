@@ -24,13 +24,6 @@ def _unused_name(name: str, table: Table) -> str:
     return name
 
 
-def _in_all_rows(values: Any, used: Table, otherwise: Any) -> Any:
-    """Spread the values of the rows in use over all the rows of the data."""
-    spread = np.full(len(used.whole_index), otherwise)
-    spread[slice(None) if used.positions is None else used.positions] = values
-    return spread
-
-
 class Reading(NamedTuple):
     """The arguments that hold for every data set."""
 
@@ -72,7 +65,7 @@ class GroupedData:
         names = [group_name(self.by_words, key) for key in keys]
         if TOTAL in names or len(set(names)) < len(names):
             names = [group_name(self.by_words, key, in_full=True) for key in keys]
-        groups = pd.Categorical.from_codes(_in_all_rows(codes, sample.rows.table, -1), names)
+        groups = pd.Categorical.from_codes(sample.rows.table.in_all_rows(codes, -1), names)
         self._table = self._table.with_columns({self.group: pd.Series(groups)})
         sizes = {"n": np.bincount(codes), "weighted_n": np.bincount(codes, sample.rows.weights)}
         self.sizes = pd.concat([self.sizes, pd.DataFrame(sizes, names)])
@@ -93,7 +86,7 @@ class GroupedData:
         masses = np.bincount(places, weights)
         ranks = ((masses.cumsum() - masses / 2) / weights.sum())[places]
         name = _unused_name("rank", self._table)
-        column = pd.Series(_in_all_rows(ranks, sample.rows.table, np.nan))
+        column = pd.Series(sample.rows.table.in_all_rows(ranks, np.nan))
         return self.sample([name], True, self._table.with_columns({name: column}))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.data.tables import as_table
+from hlmgrowth.data.tables import as_new_rows
 from hlmgrowth.data.units import read
 from hlmgrowth.data.variables import Variable, take_rows
 from hlmgrowth.engine.arrays import Floats
@@ -60,6 +60,6 @@ def _read_rows(model: SurveyModel, exog: Any) -> tuple[dict[str, Variable], pd.I
     if exog is None:
         require_rows(model, "Give the rows to predict.")
         return dict(model.variables), model.index
-    table = as_table(exog, "exog")
+    table = as_new_rows(exog, "exog")
     frame = {name: read(table, name).conform(fitted) for name, fitted in model.variables.items()}
     return frame, table.index

@@ -16,7 +16,7 @@ import hlmgrowth as hg
 from grids import slow_unless
 from hlmgrowth.core import offers
 from hlmgrowth.core.registry import REGISTRY
-from hlmgrowth.core.support import is_in_table
+from hlmgrowth.core.support import makers_of
 from hlmgrowth.errors import NotOfferedError
 from hlmgrowth.results.base import fit_of
 from hlmgrowth.results.level import LevelResults
@@ -192,7 +192,7 @@ def test_every_public_name_is_in_the_table_and_every_method_has_a_call(kind):
     for public_class, calls, to_entry in classes:
         for name in public_names(public_class):
             entry = to_entry(name)
-            assert entry in offers.EVERY_KIND or entry in offers.NO_KIND or is_in_table(entry), name
+            assert entry in offers.EVERY_KIND or entry in offers.NO_KIND or makers_of(entry), name
             assert entry in calls or not callable(getattr(public_class, name)), name
 
 

@@ -146,9 +146,4 @@ def _joined(units: Units) -> pd.Categorical:
 
 def with_column(table: Table, name: str, values: pd.Categorical | Ints) -> Table:
     """Return a table with one more column, given in all its rows."""
-    column = pd.Series(values, table.whole_index)
-
-    def reader(wanted: str) -> pd.Series:
-        return column if wanted == name else table.reader(wanted)
-
-    return replace(table, names=[*table.names, name], reader=reader)
+    return table.with_columns({name: pd.Series(values, table.whole_index)})

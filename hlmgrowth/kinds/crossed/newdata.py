@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hlmgrowth.checks import listing
 from hlmgrowth.data.matching import places_in
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import read_units
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.crossed.rows import FactorRows, members_of
@@ -122,7 +122,7 @@ def rows_to_predict(
     """Code the rows of `exog`, or failing that those of `history`, or else the fitted ones."""
     if exog is None and history is None:
         return fitted_rows(design, kept)
-    table = with_ids(design, as_table(history if exog is None else exog, "exog"))
+    table = with_ids(design, as_new_rows(history if exog is None else exog, "exog"))
     numberings = [Numbering(factor.ids) for factor in design.varying]
     placed = _placed(design, table, kept)
     tables = [table]
@@ -314,7 +314,7 @@ def _warn_of_unseen(
 
 def history_table(design: CrossedDesign, history: Any) -> Table:
     """Return a history with the base's groups. It leaves out rows that cannot be placed."""
-    table = with_ids(design, as_table(history, "history"))
+    table = with_ids(design, as_new_rows(history, "history"))
     placed = _placed(design, table, kept_factors(design, None))
     if not design.has_subjects:
         return with_column(table, ROW, -1 - np.arange(len(table)))

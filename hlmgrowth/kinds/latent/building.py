@@ -64,7 +64,7 @@ def build_latent(
     base = code_sample(specification, _with_traits_by_subject(sample, list(traits)))
 
     kept = sample.table.positions
-    is_measured = _in_whole_table(chosen, has_outcome)[slice(None) if kept is None else kept]
+    is_measured = chosen.in_all_rows(has_outcome, False)[slice(None) if kept is None else kept]
     if outcome_indicators:
         variables = [read(sample.table, name) for name in outcome_indicators]
         outcome = indicator_values(variables, len(is_measured))
@@ -114,12 +114,6 @@ def _rows_of_traits_alone(subjects: Units, has_outcome: Bools, has_traits: Bools
     return subjects.by_row(is_unmeasured & has_traits, False)
 
 
-def _in_whole_table(table: Table, marks: Bools) -> Bools:
-    whole = np.zeros(len(table.whole_index), bool)
-    whole[slice(None) if table.positions is None else table.positions] = marks
-    return whole
-
-
 def _with_outcome(
     specification: Specification, table: Table, has_outcome: Bools, kept_empty: Bools
 ) -> Table:
@@ -127,8 +121,8 @@ def _with_outcome(
 
     The rows in `kept_empty` borrow a value, which the likelihood never reads.
     """
-    has_outcome = _in_whole_table(table, has_outcome)
-    kept_empty = _in_whole_table(table, kept_empty)
+    has_outcome = table.in_all_rows(has_outcome, False)
+    kept_empty = table.in_all_rows(kept_empty, False)
     sources = np.arange(len(has_outcome))
     sources[kept_empty] = has_outcome.argmax()
     columns = {}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.core.normal import Forecast, Uncertainty
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import read
 from hlmgrowth.engine.arrays import Bools, Floats, einsum
 from hlmgrowth.engine.latent.coordinates import Coordinates
@@ -40,14 +40,14 @@ class LatentForecast(Forecast):
         base = design.base
         data = design.data
         if history is not None:
-            base, data = with_history(design, as_table(history, "history"))
+            base, data = with_history(design, as_new_rows(history, "history"))
             exog = history if exog is None else exog
         if exog is None:
             rows = fitted_rows(base)
             self._covariates = data.covariates[:, rows.subjects]
             self._given = np.full((data.n_traits, len(rows.index)), np.nan)
         else:
-            table = as_table(exog, "exog")
+            table = as_new_rows(exog, "exog")
             given = _given_traits(design, table, population)
             table = with_stand_ins(table, design.traits)
             rows = read_new_rows(base, table, None, None if population else 0)

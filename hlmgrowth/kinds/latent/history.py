@@ -112,8 +112,7 @@ def _refuse_fitted_visits(
 
 def _complete_rows(base: Design, table: Table) -> Table:
     """Leave out, with a warning, the rows that lack their subject or a predictor."""
-    if base.groups not in table:
-        raise DataError(f"history has no column {base.groups!r}. Add it.")
+    table.require(base.groups)
     lookup = Lookup(base, table)
     averaged = inputs_of(factor.expression for factor in base.means.values())
     names = [name for name in base.level1.inputs + base.level2.inputs if name not in base.means]
@@ -150,8 +149,7 @@ def _with_group_means(base: Design, table: Table) -> Table:
                 f"history would change {name} of {subjects.example(changed[0])}, which was fitted. "
                 "With latent=, give all of the subject's rows under a new id."
             )
-        values = np.full(len(table.whole_index), np.nan)
-        values[table.positions] = fitted.fill(given).values[subjects.codes]
+        values = table.in_all_rows(fitted.fill(given).values[subjects.codes], np.nan)
         columns[name] = pd.Series(values, table.whole_index)
     return table.with_columns(columns)
 

@@ -17,7 +17,8 @@ from hlmgrowth.engine.threads import single_blas_thread
 from hlmgrowth.errors import ConvergenceWarning, DataWarning, warn
 from hlmgrowth.inference import runner
 from hlmgrowth.kinds.mixture import cautions
-from hlmgrowth.kinds.mixture.kind import MixtureFitted, MixtureKind, search
+from hlmgrowth.kinds.mixture.fit import MixtureFitted
+from hlmgrowth.kinds.mixture.kind import MixtureKind, search
 from hlmgrowth.nouns import counted
 from hlmgrowth.storage import State
 

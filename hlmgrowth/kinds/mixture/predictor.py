@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from hlmgrowth.core.mixture import ClassesPredictor
 from hlmgrowth.core.normal import Forecast
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import one_per_unit
 from hlmgrowth.data.variables import Variable, complete_in, take_rows
 from hlmgrowth.engine.arrays import Floats, Ints
@@ -19,7 +19,7 @@ from hlmgrowth.engine.gaussian.problem import LinearProblem, RawRows
 from hlmgrowth.engine.gaussian.reduction import reduce_rows
 from hlmgrowth.engine.mixture.fit import MixtureFit
 from hlmgrowth.engine.mixture.new_subjects import posterior_of
-from hlmgrowth.errors import DataError, DataWarning, warn
+from hlmgrowth.errors import DataWarning, warn
 from hlmgrowth.kinds.mixture.design import MixtureDesign
 from hlmgrowth.kinds.mixture.forecasts import MixtureForecast, Weights
 from hlmgrowth.kinds.mixture.views import ClassFit
@@ -71,12 +71,11 @@ class MixturePredictor(ClassesPredictor):
 
     def probabilities(self, exog: Any, history: Any) -> tuple[pd.Index, Floats]:
         reader = self._reader
-        table = as_table(history, "history") if exog is None else as_table(exog, "exog")
-        if reader.groups not in table:
-            raise DataError(f"{table.argument} has no column {reader.groups!r}. Add it.")
+        table = as_new_rows(history, "history") if exog is None else as_new_rows(exog, "exog")
+        table.require(reader.groups)
         past = None
         if history is not None:
-            past = read_history(reader, as_table(history, "history"), table)
+            past = read_history(reader, as_new_rows(history, "history"), table)
         lookup = Lookup(reader, table, past)
         subjects = lookup.subjects
         by_row = lookup.frame(list(self.design.membership.variables))
@@ -112,7 +111,7 @@ class MixturePredictor(ClassesPredictor):
         fitted = self.design.membership.variables
         if data is None:
             return take_rows(fitted, rows.subjects)
-        lookup = Lookup(self._reader, as_table(data, "exog"), rows.history)
+        lookup = Lookup(self._reader, as_new_rows(data, "exog"), rows.history)
         return take_rows(lookup.frame(list(fitted)), rows.complete)
 
     def _columns(self, variables: dict[str, Variable], size: int) -> Floats:

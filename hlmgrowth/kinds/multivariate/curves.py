@@ -9,7 +9,7 @@ from hlmgrowth.core.margins import Margins
 from hlmgrowth.core.normal import Forecast
 from hlmgrowth.core.timeline import Timeline
 from hlmgrowth.data.matching import places_in
-from hlmgrowth.data.tables import as_table
+from hlmgrowth.data.tables import as_new_rows
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataError
 from hlmgrowth.kinds.multivariate.forecasts import StackedPredictor
@@ -53,7 +53,7 @@ class OutcomeCurves(NestedCurves):
     def visits(self, timeline: Timeline, subject: int, history: Any) -> Visits:
         new_rows = None
         if history is not None:
-            table = as_table(history, "history")
+            table = as_new_rows(history, "history")
             units = read_subjects(self.design, table)
             is_own = units.by_row(places_in(self.design.ids, units.ids), -1) == subject
             if not is_own.any():

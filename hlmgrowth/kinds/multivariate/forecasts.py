@@ -11,7 +11,7 @@ import pandas as pd
 from hlmgrowth.core.effects import Inference
 from hlmgrowth.core.multivariate import OutcomesPredictor
 from hlmgrowth.core.normal import Forecast
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import read
 from hlmgrowth.data.variables import complete_in, take_rows
 from hlmgrowth.engine.arrays import Bools, Floats
@@ -48,11 +48,11 @@ class StackedPredictor(OutcomesPredictor):
         if exog is None and history is None:
             table = used_table(stack)
         else:
-            table = as_table(history if exog is None else exog, "exog")
+            table = as_new_rows(history if exog is None else exog, "exog")
         require_groups(stack, table, depth)
         pasts: Sequence[History | None] = [None] * len(stack.outcomes)
         if history is not None:
-            pasts = read_histories(stack, self._designs, as_table(history, "history"), table)
+            pasts = read_histories(stack, self._designs, as_new_rows(history, "history"), table)
         numbers = [stack.outcome_names.index(name) for name in outcomes]
         known = [_has_known_categories(self._designs[number], table) for number in numbers]
         # Such a row is coded all the same, so that the usual error names its category.

@@ -12,7 +12,7 @@ from hlmgrowth.core.curves import Curves, Visits
 from hlmgrowth.core.margins import Margins
 from hlmgrowth.core.timeline import Timeline
 from hlmgrowth.data.order import display_order, order_is_a_guess, reordered
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import one_per_unit
 from hlmgrowth.data.variables import Variable, read_variable, take_rows
 from hlmgrowth.engine.arrays import Floats
@@ -141,7 +141,7 @@ class NestedCurves(Curves, ABC):
         table |= {name: ids.get_level_values(name) for name in design.group_columns}
         table[timeline.name] = timeline.values(grid)
         table |= self._followers_of_time(timeline, carried, grid)
-        return as_table(table, "exog")
+        return as_new_rows(table, "exog")
 
     def _followers_of_time(
         self, timeline: Timeline, carried: dict[str, Variable], grid: Floats

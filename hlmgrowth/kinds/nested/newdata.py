@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.checks import listing
-from hlmgrowth.data.tables import Table, as_table
+from hlmgrowth.data.tables import Table, as_new_rows, as_table
 from hlmgrowth.data.variables import Variable, complete_in, take_rows
 from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.gaussian.whitening import ErrorRows
@@ -72,9 +72,9 @@ def read_new_rows(
     design: Design, exog: Any, history: Any, level: int | None, smooth: bool = False
 ) -> NewRows:
     """Code `exog`. `level` is the innermost whose effects are wanted, or None for none."""
-    table = as_table(exog, "exog")
+    table = as_new_rows(exog, "exog")
     require_groups(design, table, level)
-    past = None if history is None else read_history(design, as_table(history, "history"), table)
+    past = None if history is None else read_history(design, as_new_rows(history, "history"), table)
     return code_rows(design, table, past, level, smooth)
 
 

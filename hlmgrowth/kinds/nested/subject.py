@@ -7,7 +7,7 @@ import numpy as np
 
 from hlmgrowth.checks import listing
 from hlmgrowth.core.timeline import Timeline
-from hlmgrowth.data.tables import as_table
+from hlmgrowth.data.tables import as_new_rows
 from hlmgrowth.data.units import read
 from hlmgrowth.data.variables import Variable, take_rows
 from hlmgrowth.engine.arrays import Bools, Floats
@@ -50,7 +50,7 @@ def fitted_subject(design: Design, timeline: Timeline, code: int) -> Subject:
 
 def subject_with_history(design: Design, timeline: Timeline, code: int, data: Any) -> Subject:
     """Return a subject with its fitted rows and its new ones. `data` may hold others' rows too."""
-    table = as_table(data, "history")
+    table = as_new_rows(data, "history")
     history = read_history(design, table, table)
     rows = np.flatnonzero(history.fitted_codes[history.rows.grouping.codes] == code)
     if not len(rows):

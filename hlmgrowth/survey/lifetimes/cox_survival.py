@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.checks import listing
-from hlmgrowth.data.tables import as_table
+from hlmgrowth.data.tables import as_new_rows, as_table
 from hlmgrowth.data.units import read
 from hlmgrowth.engine.arrays import Floats, Ints
 from hlmgrowth.errors import ConvergenceWarning, SpecificationError
@@ -31,7 +31,7 @@ def row_survival(fit: CoxFit, exog: Any, times: Floats) -> pd.DataFrame:
     if fit.hazard_strata is not None and exog is None:
         strata = fit.followed()[0].strata
     elif fit.hazard_strata is not None:
-        strata = fit.strata_of(read(as_table(exog, "exog"), fit.hazard_strata.name))
+        strata = fit.strata_of(read(as_new_rows(exog, "exog"), fit.hazard_strata.name))
     logs = fit.baseline.log_cumulative(times)[strata] + eta.to_numpy()[:, None]
     logs[strata < 0] = np.nan
     survival = np.exp(-_cumulative_hazards(logs))
