@@ -512,7 +512,7 @@ SURVEY_REGRESSIONS = {
         maker="hg.survey.cox",
         offers=_REGRESSION
         | {"simple_slopes", "predict_survival", "adjusted_survival", "plot_survival"}
-        | {"test_proportional_hazards"},
+        | {"test_proportional_hazards", "n_events"},
         reason="is not offered for Cox's model",
         instead={
             **_NOT_REGRESSION,

@@ -69,7 +69,7 @@ class SurveyFit:
     def distribution(self) -> Hashable:
         if self.kind.response is not None:
             return self.kind.response.family
-        return None if self.family == "gaussian" else self.kind.form
+        return None if self.family == "gaussian" else self.family
 
     @cached_property
     def fixed(self) -> FixedEffects:
@@ -218,6 +218,9 @@ def design_based_fit(
     if model.form.family == "ordinal":  # the first threshold acts as minus an intercept
         columns = np.vstack([columns, -np.ones(columns.shape[1])])
     unseen_root = unseen_part(rows, columns, solution.model_root, root, len(model.prefixes))
+    if (rows.weights == 1).all():
+        criterion = model.form.criterion.removeprefix("weighted ")
+        model = replace(model, form=model.form._replace(criterion=criterion))
     fit = SurveyFit(
         kind=replace(model, counts={**model.counts, **rows.unit_counts()}),
         parameters=solution.estimates,

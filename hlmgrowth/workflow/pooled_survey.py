@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
@@ -27,8 +28,12 @@ class PooledSurveyFit(PooledFit):
     """Pooled survey regressions, with what any of them says of its design and its replicates."""
 
     def describe(self, wording: Wording | None = None) -> Description:
-        notes = (note for fit in self.copies() for note in fit.describe().sample_notes)
-        return replace(super().describe(wording), sample_notes=list(dict.fromkeys(notes)))
+        """Describe the first regression, with the notes of all and the means of their counts."""
+        first = super().describe(wording)
+        every = [fit.describe() for fit in self.copies()]
+        notes = dict.fromkeys(note for one in every for note in one.sample_notes)
+        counts = {name: round(fmean(one.counts[name] for one in every)) for name in first.counts}
+        return replace(first, sample_notes=list(notes), counts=counts)
 
 
 class PooledSurveyRegression(PooledRegression):
@@ -78,6 +83,12 @@ class PooledSurveyRegression(PooledRegression):
     def rsquared(self) -> float:
         """The mean of the linear regressions' weighted R²."""
         return mean_r_squared(self._fit)
+
+    @property
+    def n_events(self) -> int:
+        """The mean of the Cox models' numbers of events, to the nearest whole number."""
+        self._require("n_events")
+        return int(self._fit.describe().counts["Events"])
 
     @property
     def thresholds(self) -> pd.Series:

@@ -1,6 +1,7 @@
 """Cox's model, against R's survey and survival packages (reference/survival.R) and identities."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -183,6 +184,19 @@ def test_pooled_fits_follow_rubin_s_rules_and_go_into_a_table_of_ratios():
     assert_allclose(res.bse**2, within + 4 / 3 * params.var())
     text = hg.table([fits[0], res], ratios=True, labels={"treated": "Laser"}).as_text()
     assert "Laser" in text and f"{np.exp(params.treated.mean()):.3f}" in text
+
+
+def test_pooled_fits_count_the_mean_number_of_events():
+    fewer = DATA.assign(blind=DATA.blind.mask(DATA.blind.cumsum() <= 10, 0))
+    res = hg.pool(fit(), fit(data=fewer))
+    assert res.n_events == DATA.blind.sum() - 5
+    assert re.search(rf"Events +{res.n_events}\b", hg.table(res).as_text())
+
+
+def test_a_design_without_weights_is_not_called_weighted():
+    assert "by weighted partial likelihood" in " ".join(hg.table(fit()).as_text().split())
+    plain = fit(design=hg.SurveyDesign(psu="psu"))
+    assert "by partial likelihood" in " ".join(hg.table(plain).as_text().split())
 
 
 def test_adjusted_survival_and_the_test_by_time_are_laid_out_in_words():
