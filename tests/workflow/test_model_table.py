@@ -95,16 +95,18 @@ def test_every_model_has_every_parameter_and_no_code(kind, name):
 
 @pytest.mark.parametrize("name", EXAMPLES["mixture"])
 @pytest.mark.slow
-def test_every_mixture_has_every_effect_of_each_class_and_no_code(name):
+def test_every_mixture_has_every_parameter_of_each_class_and_no_code(name):
     example = EXAMPLES["mixture"][name]
     res = example.make(example.data()).fit(**example.fit_options)
     table = hg.table(res, digits=3)
     assert not CODE.search(words(table))
     labels = [label for label, _ in rows_of(table)]
-    effects = [cells for _, cells in rows_of(table)[: labels.index("Variance components")] if cells]
-    for number, shown in enumerate(zip(*effects, strict=True), 1):
+    parameters = [cells for _, cells in rows_of(table)[: labels.index("Classes")] if cells]
+    for number, shown in enumerate(zip(*parameters, strict=True), 1):
         estimates = [float(re.match(r"-?[\d.]+", cell)[0]) for cell in shown]
-        assert sorted(estimates) == pytest.approx(sorted(res.params[number]), abs=5e-4)
+        other = 3 - number
+        not_its_own = res.packed_params.index.str.contains(f"logit|class{other}|class = {other}")
+        assert sorted(estimates) == pytest.approx(sorted(res.packed_params[~not_its_own]), abs=5e-4)
     reopened = pickle.loads(pickle.dumps(res))
     reopened.remove_data()
     assert rows_of(hg.table(reopened)) == rows_of(hg.table(res))
