@@ -10,6 +10,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 from hlmgrowth.data.partitions import empty_frame
 from hlmgrowth.data.tables import Table, as_table, is_dask
 from hlmgrowth.data.units import constant_within, read, read_units
+from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.formula.program import compile_factor
 from hlmgrowth.formula.syntax import Terms
 from hlmgrowth.formula.widths import is_one_number
@@ -92,15 +93,26 @@ def _hierarchy(
         case [[_, _] as both, [school]] if school in both:
             return factors, [both[1 - both.index(school)], school]
         case [[first], [second]]:
-            pairs = read_units(table, [first, second])
-            if has_lag and pairs.codes.min(initial=0) < 0:
-                return None
-            n_second, n_first = map(len, pairs.ids.remove_unused_levels().levels)
-            if len(pairs.ids) == n_first > n_second:
+            of_first = read_units(table, [first]).codes
+            of_second = read_units(table, [second]).codes
+            has_both = (of_first >= 0) & (of_second >= 0)
+            if not has_both.all():
+                if has_lag:
+                    return None
+                of_first = of_first[has_both]
+                of_second = of_second[has_both]
+            first_is_inside = _is_inside(of_first, of_second)
+            second_is_inside = _is_inside(of_second, of_first)
+            if first_is_inside and not second_is_inside:
                 return factors, [first, second]
-            if len(pairs.ids) == n_second > n_first:
+            if second_is_inside and not first_is_inside:
                 return factors[::-1], [second, first]
     return None
+
+
+def _is_inside(inner: Ints, outer: Ints) -> bool:
+    """Tell whether each inner unit has all its rows in one outer unit, given the rows' codes."""
+    return len(inner) > 0 and constant_within(outer, inner, int(inner.max()) + 1)
 
 
 def _needs_general_engine(given: Arguments, factors: list[FactorRequest], table: Table) -> bool:

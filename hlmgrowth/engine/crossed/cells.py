@@ -142,6 +142,27 @@ def with_values(pattern: sparse.csr_array, values: Floats) -> sparse.csr_array:
     return sparse.csr_array((values, pattern.indices, pattern.indptr), pattern.shape)
 
 
+class BlockPattern:
+    """The places of a matrix that has a small one (q, q') for each entry of a sparse `pattern`.
+
+    Its rows are all the pattern's for the first of the q, then for the second; its columns too.
+    """
+
+    def __init__(self, pattern: sparse.csr_array, n_down: int, n_across: int) -> None:
+        n_rows, n_columns = pattern.shape
+        self._shape = (n_down * n_rows, n_across * n_columns)
+        self._indices = np.empty((n_down, pattern.nnz, n_across), np.intp)
+        for column in range(n_across):
+            self._indices[..., column] = pattern.indices + np.intp(column * n_columns)
+        ends = pattern.indptr[1:] + pattern.nnz * np.arange(n_down)[:, None]
+        self._starts = np.append(0, n_across * ends)
+
+    def filled(self, blocks: Floats) -> sparse.csr_array:
+        """Return the matrix with these small ones (q, q', entries)."""
+        values = np.stack(list(blocks.swapaxes(0, 1)), axis=-1)
+        return sparse.csr_array((values.ravel(), self._indices.ravel(), self._starts), self._shape)
+
+
 class DenseThrough(Through):
     """Spreads the links over full tables, as when every subject meets most items."""
 

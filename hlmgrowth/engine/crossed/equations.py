@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from hlmgrowth.engine import stacks
 from hlmgrowth.engine.arrays import Floats, Ints, einsum
-from hlmgrowth.engine.crossed.cells import with_values
 from hlmgrowth.engine.crossed.fronts import Cholesky
 from hlmgrowth.engine.crossed.pattern import Pattern, Products
-from hlmgrowth.engine.crossed.rows import mix
+from hlmgrowth.engine.crossed.rows import mix, stacked
 
 
 def between(left: Floats, values: Floats, right: Floats) -> Floats:
@@ -67,40 +67,48 @@ class Equations:
     def solve_standard(self, right: Sequence[Floats]) -> list[Floats]:
         """Return A⁻¹·right, with (q, m, k) for each factor."""
         pattern = self.pattern
-        solved = list(right)
-        stacked: Floats = np.empty((pattern.chain.n_columns, right[0].shape[-1]))
+        absorbed, others = self._half_solved(right)
+        others = self._cholesky.backward(others)
+        solved = {k: others[places] for k, places in pattern.places.items()}
         if pattern.absorbed is not None:
-            white = einsum("abm,bmk->amk", self._whitener, right[pattern.absorbed])
-            for k, matrices in self._link_matrices.items():
-                solved[k] = right[k].copy()
-                for (a, b), matrix in matrices.items():
-                    solved[k][b] -= matrix.T @ white[a]
-        for k in pattern.others:
-            stacked[pattern.places[k]] = solved[k]
-        stacked = self._cholesky.solve(stacked)
-        for k in pattern.others:
-            solved[k] = stacked[pattern.places[k]]
+            for k, matrix in self._link_matrices.items():
+                absorbed -= matrix @ stacked(solved[k])
+            shape = right[pattern.absorbed].shape
+            solved[pattern.absorbed] = (self._whitening.T @ absorbed).reshape(shape)
+        return [solved[k] for k in range(len(right))]
+
+    def inverse_form(self, right: Sequence[Floats]) -> Floats:
+        """Return right'A⁻¹right (k, k), which takes half the work of solving."""
+        absorbed, others = self._half_solved(right)
+        return absorbed.T @ absorbed + others.T @ others
+
+    def _half_solved(self, right: Sequence[Floats]) -> tuple[Floats, Floats]:
+        """Return L⁻¹·right, where A = LL': the absorbed factor's rows, and all the others'."""
+        pattern = self.pattern
+        width = right[0].shape[-1]
+        absorbed: Floats = np.empty((0, width))
+        others = np.empty((pattern.chain.n_columns, width))
+        for k, places in pattern.places.items():
+            others[places] = right[k]
         if pattern.absorbed is not None:
-            for k, matrices in self._link_matrices.items():
-                for (a, b), matrix in matrices.items():
-                    white[a] -= matrix @ solved[k][b]
-            solved[pattern.absorbed] = einsum("abm,amk->bmk", self._whitener, white)
-        return solved
+            absorbed = self._whitening @ stacked(right[pattern.absorbed])
+            for k, matrix in self._link_matrices.items():
+                others[pattern.places[k].ravel()] -= matrix.T @ absorbed
+        return absorbed, self._cholesky.forward(others)
 
     def coefficients(self, standard: Sequence[Floats]) -> list[Floats]:
         """Return Λv for each factor."""
         return [mix(loading, v) for loading, v in zip(self.loadings, standard, strict=True)]
 
     @cached_property
-    def _link_matrices(self) -> dict:
-        """For each factor, a sparse matrix (absorbed units, units) of each element of its links."""
-        return {
-            k: {
-                element: with_values(self.pattern.links[k].pattern, values[element])
-                for element in np.ndindex(values.shape[:2])
-            }
-            for k, values in self._links.items()
-        }
+    def _whitening(self) -> sparse.csr_array:
+        """The absorbed units' whiteners, as one matrix."""
+        return self.pattern.absorbed_blocks.filled(self._whitener)
+
+    @cached_property
+    def _link_matrices(self) -> dict[int, sparse.csr_array]:
+        """Each factor's links, as a matrix of the absorbed factor's columns by its own."""
+        return {k: self.pattern.link_blocks[k].filled(x) for k, x in self._links.items()}
 
     @cached_property
     def _inverse_cells(self) -> list[Floats]:

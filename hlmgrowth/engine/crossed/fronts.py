@@ -121,14 +121,17 @@ class Cholesky:
         panel[width:] = below @ inverse
         return below
 
-    def solve(self, right: Floats) -> Floats:
-        """Solve for the columns of `right` (n, k), which is overwritten."""
-        fronts = self._chain.fronts
-        for front in fronts:
+    def forward(self, right: Floats) -> Floats:
+        """Return L⁻¹·right, for columns (n, k) that are overwritten."""
+        for front in self._chain.fronts:
             moved = self._panel(front) @ right[front.own]
             right[front.own] = moved[: front.width]
             right[front.waiting] -= moved[front.width :]
-        for front in reversed(fronts):
+        return right
+
+    def backward(self, right: Floats) -> Floats:
+        """Return the same for the transpose of L, which completes a solution."""
+        for front in reversed(self._chain.fronts):
             known = np.concatenate([right[front.own], -right[front.waiting]])
             right[front.own] = self._panel(front).T @ known
         return right

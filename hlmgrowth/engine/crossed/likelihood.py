@@ -10,7 +10,7 @@ import numpy as np
 from hlmgrowth.engine.arrays import Floats, einsum
 from hlmgrowth.engine.crossed.equations import Equations, between
 from hlmgrowth.engine.crossed.pattern import Pattern, Products
-from hlmgrowth.engine.crossed.rows import RandomDesign, block_spans, by_factor, mix
+from hlmgrowth.engine.crossed.rows import RandomDesign, block_spans, by_factor, mix, stacked
 from hlmgrowth.engine.gaussian.derivatives import Derivatives, Detail, bordered
 from hlmgrowth.engine.gaussian.likelihood import Likelihood, Point, standardizer
 from hlmgrowth.engine.space import Space
@@ -58,12 +58,8 @@ class State:
         return _precisions(self.equations, self.inverses)
 
 
-def _flat(values: Floats) -> Floats:
-    return values.reshape(-1, values.shape[-1])
-
-
 def _combined(values: Floats, combination: Floats) -> Floats:
-    return (_flat(values) @ combination).reshape(*values.shape[:2], combination.shape[1])
+    return (stacked(values) @ combination).reshape(*values.shape[:2], combination.shape[1])
 
 
 def _by_difference(
@@ -71,9 +67,14 @@ def _by_difference(
 ) -> Floats | None:
     """Return C'V⁻¹C from C'C and Z'C without visiting the rows, or None if digits would cancel."""
     parts = zip(sums, equations.coefficients(standard), strict=True)
-    explained = sum(_flat(total).T @ _flat(effects) for total, effects in parts)
+    explained = sum(stacked(total).T @ stacked(effects) for total, effects in parts)
     gram = plain - (explained + np.transpose(explained)) / 2
-    return gram if (np.diag(gram) > _LEAST_LEFT * np.diag(plain)).all() else None
+    return gram if _keeps_digits(gram, plain) else None
+
+
+def _keeps_digits(difference: Floats, whole: Floats) -> bool:
+    """Tell whether enough is left of some sums of squares and products, after a subtraction."""
+    return bool((np.diag(difference) >= _LEAST_LEFT * np.diag(whole)).all())
 
 
 def _precisions(equations: Equations, inverses: list[Floats]) -> list[Floats]:
@@ -144,15 +145,23 @@ class CrossedLikelihood(Likelihood):
         """Return columns'V⁻¹columns as a sum of squares, which keeps its digits when Ψ is large."""
         residuals = self.structure.design.times(equations.coefficients(standard))
         residuals -= columns
-        flats = [residuals, *map(_flat, standard)]
+        flats = [residuals, *map(stacked, standard)]
         return sum((flat.T @ flat for flat in flats), np.zeros(1))
 
-    def _weighted_squares(self, equations: Equations, columns: Floats) -> Floats:
-        """Return columns'V⁻¹columns for any columns (N, k)."""
-        sums = self.structure.design.sums(columns)
-        standard = equations.solve(sums)
-        gram = _by_difference(equations, columns.T @ columns, sums, standard)
-        return self._by_squares(equations, columns, standard) if gram is None else gram
+    def _weighted_squares(self, state: State, coefficients: list[Floats]) -> Floats:
+        """Return b'Z'V⁻¹Zb (k, k), for any coefficients b, which are (q, m, k) for each factor.
+
+        For b = Λv it is v'v - v'A⁻¹v. That needs no rows, but loses its digits if Λ is tiny.
+        """
+        equations = state.equations
+        standard = list(map(mix, state.inverses, coefficients))
+        plain = sum((x.T @ x for x in map(stacked, standard)), np.zeros(1))
+        gram = plain - equations.inverse_form(standard)
+        if _keeps_digits(gram, plain):
+            return gram
+        columns = self.structure.design.times(coefficients)
+        predicted = equations.solve(self.structure.design.sums(columns))
+        return self._by_squares(equations, columns, predicted)
 
     def _blocks(self) -> Iterator[tuple[int, slice, slice]]:
         """Yield each block's factor, its coefficients among the factor's, and its place in θ."""
@@ -188,20 +197,15 @@ class CrossedLikelihood(Likelihood):
         by_block = [total[None] for total in totals]
         return kind(self.reml, self.dof, by_block, trace[None], traces[None], slopes[None])
 
-    def slopes_times(self, sums: list[Floats]) -> Floats:
-        """Return Vₐh (N, n) for each element a of the full coordinates, given Z'h as (q, m)."""
-        columns = []
-        for factor, rows, _ in self._blocks():
-            q = rows.stop - rows.start
-            moved = np.zeros((*sums[factor].shape, len(units(q))))
-            moved[rows] = einsum("aij,jm->ima", units(q).reshape(-1, q, q), sums[factor][rows])
-            columns.append(self.structure.design.of_factor(factor, moved))
-        return np.hstack(columns)
-
     def _squares_of_slopes(self, state: State, sums: list[Floats], column: int) -> Floats:
         """Return h'VₐV⁻¹V_bh (n, n), for one column h of V⁻¹[X y]."""
-        moved = self.slopes_times([values[..., column] for values in sums])
-        return self._weighted_squares(state.equations, moved)
+        n = self.space.spans[-1].stop
+        changes = [np.zeros((len(values), len(values), n)) for values in sums]
+        for factor, rows, span in self._blocks():
+            q = rows.stop - rows.start
+            changes[factor][rows, rows, span] = units(q).T.reshape(q, q, -1)
+        moved = [values[..., column].T @ x for values, x in zip(sums, changes, strict=True)]
+        return self._weighted_squares(state, moved)
 
     def _trace_of_products(self, theta: Floats, state: State, trace: Floats) -> Floats:
         """Return tr(V⁻¹VₐV⁻¹V_b), which is minus the derivative of the exact tr(V⁻¹Vₐ).
@@ -235,8 +239,7 @@ class CrossedLikelihood(Likelihood):
         total = np.zeros((self.n_fixed, self.n_fixed))
         for value, direction in zip(values, vectors.T, strict=True):
             changes = by_factor(self.space, self.space.psis(direction))
-            moved = self.structure.design.times(list(map(mix, changes, sums)))
-            total += value * self._weighted_squares(state.equations, moved)
+            total += value * self._weighted_squares(state, list(map(mix, changes, sums)))
         return total
 
 

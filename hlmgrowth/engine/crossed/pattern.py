@@ -5,6 +5,7 @@ remains is a sparse matrix over the other factors' columns, which `fronts` facto
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -79,6 +80,22 @@ class Pattern:
         self.slots = [self._slots(couple) for couple in self.couples]
         columns = np.arange(self.chain.n_columns)
         self.diagonal = self.chain.slots(columns, columns)
+
+    @cached_property
+    def absorbed_blocks(self) -> cells.BlockPattern:
+        """The places of the absorbed factor's own part of the equations."""
+        assert self.absorbed is not None
+        width = self.widths[self.absorbed]
+        units = sparse.csr_array(sparse.identity(self.n_units[self.absorbed], format="csr"))
+        return cells.BlockPattern(units, width, width)
+
+    @cached_property
+    def link_blocks(self) -> dict[int, cells.BlockPattern]:
+        """The places of the part that links it to each other factor."""
+        assert self.absorbed is not None
+        width = self.widths[self.absorbed]
+        links = self.links.items()
+        return {k: cells.BlockPattern(x.pattern, width, self.widths[k]) for k, x in links}
 
     def _reserve(self, n_bytes: float) -> None:
         """Count memory that is about to be used, and refuse before it passes the limit."""

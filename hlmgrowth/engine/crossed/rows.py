@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from hlmgrowth.engine.arrays import Floats, Ints, consecutive_spans, einsum
+from hlmgrowth.engine.crossed.cells import BlockPattern, has_one_each, with_values
 from hlmgrowth.engine.space import Block, Space
 from hlmgrowth.engine.triangles import invert, tall_triangle
 
@@ -49,7 +50,8 @@ class FactorRows:
     @cached_property
     def scales(self) -> list[Floats]:
         """For each term, the triangle R whose R'R is its weighted columns' mean cross-product."""
-        lengths = np.sqrt(self.members.power(2).sum(axis=1) / self.members.shape[0])
+        squares = with_values(self.members, np.square(self.members.data))
+        lengths = np.sqrt(squares @ np.full(self.n_units, 1 / self.members.shape[0]))
         return [tall_triangle(self.columns[span] * lengths) for span in self.spans]
 
     def in_basis(self, scale: Floats) -> "FactorRows":
@@ -112,12 +114,11 @@ class RandomDesign:
         matrices = []
         for factor in factors:
             members = factor.members
-            q = len(factor.columns)
-            by_entry = np.repeat(factor.columns, np.diff(members.indptr), axis=1)
-            values = (by_entry * members.data).T.ravel()
-            places = (members.indices[:, None] + factor.n_units * np.arange(q)).ravel()
-            shape = (members.shape[0], q * factor.n_units)
-            matrices.append(sparse.csr_array((values, places, q * members.indptr), shape))
+            by_entry = factor.columns
+            if not has_one_each(members):
+                by_entry = np.repeat(by_entry, np.diff(members.indptr), axis=1)
+            blocks = (by_entry * members.data)[None]
+            matrices.append(BlockPattern(members, 1, len(by_entry)).filled(blocks))
         return cls(matrices, [(len(factor.columns), factor.n_units) for factor in factors])
 
     def first_rows(self, n_rows: int) -> "RandomDesign":
@@ -126,7 +127,7 @@ class RandomDesign:
 
     def of_factor(self, number: int, coefficients: Floats) -> Floats:
         """Multiply one factor's part of Z by its coefficients (q, m, k), giving (N, k)."""
-        return self._matrices[number] @ coefficients.reshape(-1, coefficients.shape[-1])
+        return self._matrices[number] @ stacked(coefficients)
 
     def times(self, coefficients: Sequence[Floats]) -> Floats:
         """Multiply Z by every factor's coefficients, giving (N, k)."""
@@ -139,6 +140,11 @@ class RandomDesign:
         """Multiply Z' by the rows' values (N, k)."""
         parts = zip(self._transposes, self.shapes, strict=True)
         return [(matrix @ values).reshape(*shape, values.shape[1]) for matrix, shape in parts]
+
+
+def stacked(values: Floats) -> Floats:
+    """Return a factor's values (q, m, k) as a matrix (q·m, k)."""
+    return values.reshape(-1, values.shape[-1])
 
 
 def mix(matrix: Floats, values: Floats) -> Floats:

@@ -25,7 +25,8 @@ class Members(NamedTuple):
 
     def take(self, rows: Ints) -> "Members":
         """Return the members of some rows, without the units that none of those has."""
-        matrix = self.matrix[rows]
+        is_whole = np.array_equal(rows, np.arange(self.matrix.shape[0]))
+        matrix = self.matrix if is_whole else self.matrix[rows]
         used = np.flatnonzero(np.bincount(matrix.indices, minlength=len(self.ids)))
         if len(used) == len(self.ids):
             return Members(matrix, self.ids)
