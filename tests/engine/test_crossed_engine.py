@@ -182,6 +182,18 @@ def test_cross_products_by_difference_keep_the_digits_of_sums_of_squares(size, m
     assert_allclose(np.diag(ours.root[0]), np.diag(by_squares.root[0]), rtol=1e-12)
 
 
+@pytest.mark.parametrize("size", [1e-14, 1e-7, 1e-3, 1, 1e6])
+def test_the_information_without_the_rows_keeps_the_digits_of_that_from_them(size, monkeypatch):
+    problem = random_problem(3)[0]
+    likelihood = problem.likelihood(True)
+    point = likelihood.evaluate(size * problem.start[None])
+    ours = likelihood.differentiate(point, detail="rough").traces[0, 2]
+    monkeypatch.setattr("hlmgrowth.engine.crossed.likelihood._LEAST_LEFT", np.inf)
+    by_rows = likelihood.differentiate(point, detail="rough").traces[0, 2]
+    scale = np.sqrt(np.outer(np.diag(by_rows), np.diag(by_rows)))
+    assert_allclose(ours / scale, by_rows / scale, atol=1e-9)
+
+
 def test_another_outcome_is_the_same_problem_posed_anew():
     problem, x, y = random_problem(1)
     other = y[::-1] + 5 * x[:, 1]

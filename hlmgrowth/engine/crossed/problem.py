@@ -28,9 +28,10 @@ def in_working_basis(space: Space, factors: Sequence[FactorRows]) -> list[Factor
 def structure_of(factors: Sequence[FactorRows], weights: Floats | None = None) -> Structure:
     """Find the sparsity and the cross-products of some factors, in rows that may have weights."""
     pattern = Pattern([x.members for x in factors], [len(x.columns) for x in factors])
-    root = 1.0 if weights is None else np.sqrt(weights)
-    products = pattern.products([factor.columns[None] * root for factor in factors])
-    return Structure(RandomDesign.of(factors), pattern, products)
+    columns = [factor.columns[None] for factor in factors]
+    if weights is not None:
+        columns = [values * np.sqrt(weights) for values in columns]
+    return Structure(RandomDesign.of(factors), pattern, pattern.products(columns))
 
 
 @dataclass(frozen=True, eq=False)

@@ -214,10 +214,12 @@ def _without_spanned_intercept(
 
     lme4 reads `(f || g)` so. The intercept's variance then adds nothing that the other term lacks.
     """
+    is_lone = [len(x) == 1 and not base.level1.columns[x[0]].parts for x in places]
+    if not any(is_lone):
+        return places
     columns = base.observations.rows.columns
     spanning = [x for x in places if len(x) > 1 and (columns[x].sum(axis=0) == 1).all()]
-    is_lone = [len(x) == 1 and not base.level1.columns[x[0]].parts for x in places]
-    if not spanning or not any(is_lone):
+    if not spanning:
         return places
     term = term_name(base.level1.columns[spanning[0][0]].term)
     warn(

@@ -74,14 +74,14 @@ class CrossedLinearKind(CrossedKind):
     @classmethod
     def from_design(cls, design: CrossedDesign) -> Self:
         """Pose the model, and refuse one whose variances the data cannot tell apart."""
-        estimability.check_random_columns(design)
-        problem = pose(design)
-        try:
-            with single_blas_thread(problem.nobs):
-                fixed = problem.columns[:, :-1]
+        with single_blas_thread(len(design.base.observations.rows.y)):
+            estimability.check_random_columns(design)
+            problem = pose(design)
+            fixed = problem.columns[:, :-1]
+            try:
                 check_identified(problem.space, problem.structure.design, fixed, True)
-        except UnidentifiedError as error:
-            raise estimability.explain_unidentified(design, problem.space, error) from None
+            except UnidentifiedError as error:
+                raise estimability.explain_unidentified(design, problem.space, error) from None
         return cls(design, problem)
 
     @property
