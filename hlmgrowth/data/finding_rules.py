@@ -13,7 +13,8 @@ import pandas as pd
 
 from hlmgrowth.data.rules import Form, Rule, descends_from, formula_basis
 from hlmgrowth.data.variables import Variable
-from hlmgrowth.engine.arrays import Bools, Floats, Ints
+from hlmgrowth.engine.arrays import EPS, Bools, Floats, Ints
+from hlmgrowth.engine.triangles import tall_triangle
 
 _SAMPLED_ROWS = 256
 # The errors allowed, as shares of a column's range. Exact rules are looked for first, because
@@ -277,9 +278,13 @@ def _has_at_most(values: Floats, count: int) -> bool:
 
 def _regress(basis: Floats, columns: Floats, tolerance: float) -> tuple[Floats, Bools]:
     """Return each column's coefficients on a basis, and whether they reproduce it."""
-    lengths = np.linalg.norm(basis, axis=1)
+    size, n_rows = basis.shape
+    reduced = tall_triangle(np.vstack([basis, columns]))[:size]
+    lengths = np.linalg.norm(reduced[:, :size], axis=0)
     lengths[lengths == 0] = 1.0
-    coefficients = np.linalg.lstsq(basis.T / lengths, columns.T, rcond=None)[0].T / lengths
+    cutoff = EPS * max(size, n_rows)
+    scaled = np.linalg.lstsq(reduced[:, :size] / lengths, reduced[:, size:], rcond=cutoff)[0]
+    coefficients = scaled.T / lengths
     errors = np.abs(columns - coefficients @ basis).max(axis=1)
     return coefficients, errors <= tolerance * np.ptp(columns, axis=1)
 

@@ -16,11 +16,15 @@ def formula_basis(form: Form, parents: Sequence[Floats], shape: Floats) -> Float
     `shape` holds what a form has beside its coefficients: a polynomial's centre and degree, a
     logarithm's shift, a piece's ends, or the number of categories.
     """
-    x = parents[0].astype(float)
-    ones = np.ones(len(x))
+    x = np.asarray(parents[0], float)
     if form == "polynomial":
         centre, degree = shape
-        return np.polynomial.polynomial.polyvander(x - centre, int(degree)).T
+        powers = np.ones((int(degree) + 1, len(x)))
+        np.subtract(x, centre, out=powers[1])
+        for power in range(2, len(powers)):
+            np.multiply(powers[power - 1], powers[1], out=powers[power])
+        return powers
+    ones = np.ones(len(x))
     if form == "log":
         return np.array([ones, np.log(x + shape[0])])
     if form == "root":
