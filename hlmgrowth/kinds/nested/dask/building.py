@@ -23,7 +23,7 @@ from hlmgrowth.kinds.nested.building import (
     find_homes,
     read_specification,
 )
-from hlmgrowth.kinds.nested.dask.census import Census, take_census
+from hlmgrowth.kinds.nested.dask.census import Census, partition_tasks, take_census
 from hlmgrowth.kinds.nested.dask.draft import FEWEST_PARTITIONS, Draft
 from hlmgrowth.kinds.nested.dask.learning import first_look, learn_terms
 from hlmgrowth.kinds.nested.dask.passes import Passes
@@ -56,11 +56,12 @@ def build_partitioned(
         Support("HLM", frozenset({"lag"})).require("Dask data")
     with single_blas_thread():
         look = first_look(specification)
-        draft = None if look is None else _draft(specify, data, table)
+        tasks = partition_tasks(specification, data, table.names)
+        draft = None if look is None else _draft(specify, tasks, table)
         if look is not None and draft is not None:
             look = partial(draft.look, look)
         census = take_census(
-            specification, data, table.names, level2_table, missing == "drop", look
+            specification, tasks, table.names, level2_table, missing == "drop", look
         )
         drafted = []
         if draft is not None:
@@ -79,12 +80,12 @@ def build_partitioned(
 
 
 def _draft(
-    specify: Callable[[], tuple[Specification, Table | None]], data: Any, table: Table
+    specify: Callable[[], tuple[Specification, Table | None]], tasks: list[Any], table: Table
 ) -> Draft | None:
     """Draft the design from the first and last partitions. The census reports any fault in them."""
-    if data.npartitions < FEWEST_PARTITIONS:
+    if len(tasks) < FEWEST_PARTITIONS:
         return None
-    ends = data.partitions[[0, data.npartitions - 1]]
+    ends = [tasks[0], tasks[-1]]
     with warnings.catch_warnings(action="ignore"):
         specification, level2_table = specify()  # afresh, since its terms remember what they learn
         look = first_look(specification)
@@ -92,7 +93,7 @@ def _draft(
             census = take_census(specification, ends, table.names, level2_table, True, look)
             if not census.seen:
                 return None
-            return Draft.of(*_code(specification, table, census), data.npartitions)
+            return Draft.of(*_code(specification, table, census), len(tasks))
         except (DataError, SpecificationError):
             return None
 

@@ -58,7 +58,10 @@ def values_by_subject(table: Table, subjects: Units, name: str, cure: str | None
     if name in subjects.ids.names:
         return pick(table, name, subjects.last_rows)
     variable = read(table, name, copy=False)
-    one_per_unit(variable, subjects, cure)
+    try:
+        one_per_unit(variable, subjects, cure)
+    except DataError as error:  # whose counts are not those of all the data
+        raise DataError(f"In one partition, {error}") from None
     rows = subjects.last_rows
     if variable.missing is not None:
         usable = np.flatnonzero(variable.present & (subjects.codes >= 0))
@@ -127,15 +130,22 @@ def _compact(places: Ints) -> Places:
     return places
 
 
+def partition_tasks(specification: Specification, data: Any, names: list[Any]) -> list[Any]:
+    """Return a task for each partition of a Dask frame, which reads the model's columns."""
+    by_group = group_cures(specification, names)
+    needed = [*specification.groups, *by_group, *specification.row_columns]
+    return list(project(data, needed).to_delayed())
+
+
 def take_census(
     specification: Specification,
-    data: Any,
+    tasks: list[Any],
     names: list[Any],
     level2_table: Table | None,
     drop: bool,
     look: Look | None,
 ) -> Census:
-    """Find the subjects of a Dask frame in one pass. `names` are its columns and its index.
+    """Find the subjects of some partitions in one pass. `names` are the columns and the index.
 
     `look` is shown each partition's complete rows on the way. What it makes of them is kept if
     they prove to be the fitted rows, as they do unless a subject lacks a level-2 value.
@@ -146,7 +156,7 @@ def take_census(
     if any(name in cures for name in specification.row_columns):
         look = None  # which would need those variables by subject
     cures = {name: cure for name, cure in cures.items() if name in names}
-    tasks, counts, blanks = _count_partitions(data, groups, row_columns, cures, look)
+    tasks, counts, blanks = _count_partitions(tasks, groups, row_columns, cures, look)
 
     table = _join_subjects(counts, blanks)
     subjects = read_units(table, groups)
@@ -178,7 +188,7 @@ def _seen_in_fitted(counts: list[_Count], fitted: Ints) -> list[Any]:
 
 
 def _count_partitions(
-    data: Any,
+    tasks: list[Any],
     groups: list[str],
     row_columns: list[str],
     cures: dict[str, str | None],
@@ -187,7 +197,6 @@ def _count_partitions(
     """Return the partitions that have rows, their counts, and each categorical column emptied."""
     import dask
 
-    tasks = project(data, [*groups, *cures, *row_columns]).to_delayed()
     job = dask.delayed(partial(_examine, partial(_count, groups, row_columns, cures, look)))
     empties, counts = zip(*compute(list(map(job, tasks))), strict=True)
     blanks = {

@@ -227,6 +227,18 @@ def test_a_draft_from_the_ends_saves_a_pass_or_is_dropped(formula, options, chan
     assert_same(*(model.fit() for model in models))
 
 
+def test_a_draft_of_a_broadcast_join():
+    """Dask cannot select partitions from such a frame, but it can compute each one's task."""
+    subjects = dd.from_pandas(DATA[["id", "x"]].drop_duplicates(), 2)
+    lazy = dd.from_pandas(DATA.drop(columns="x"), 9).merge(subjects, on="id", broadcast=True)
+    assert_same(*(x.fit() for x in both("y ~ t", DATA, lazy, level2="x")))
+
+
+def test_counts_in_an_error_from_one_partition_say_so():
+    with pytest.raises(hg.DataError, match="In one partition, 'w' differs within"):
+        hg.hlm("y ~ t", dd.from_pandas(DATA, 2), groups="id", level2="w")
+
+
 def test_results_by_row_are_lazy():
     lazy = SPLITS["by wave"](DATA)
     ours, theirs = (x.fit() for x in both("y ~ t", DATA, lazy, level2="x", **THREE))
