@@ -58,7 +58,9 @@ def fit_crossed(
         history = search.history[0][:-1]
         search = fisher.fisher_scoring(likelihood, point, steps_left, tol)
         search.history[0][:0] = history
-    return read_fit(problem, search, 0, reml, "fisher")
+    fit = read_fit(problem, search, 0, reml, "fisher")
+    # Effects that are fewer than the rows can still reproduce an outcome that has no noise.
+    return replace(fit, zero_sigma2=True) if likelihood.runaway(fit.theta[None])[0] else fit
 
 
 def _multiply(

@@ -80,6 +80,11 @@ class CrossedProblem(Posed):
         return len(self.columns)
 
     @property
+    def can_fit_exactly(self) -> bool:
+        n_random = sum(len(factor.columns) * factor.n_units for factor in self.factors)
+        return self.nobs < n_random + len(self.transform)
+
+    @property
     def start(self) -> Floats:
         """A θ that gives all the random effects together as much variance as the residual."""
         sizes = [cone.loading.shape[1] for cone in self.space.cones]

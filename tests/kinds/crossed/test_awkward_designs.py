@@ -75,3 +75,13 @@ def test_a_double_bar_on_categories_is_lme4_s_model_without_its_redundant_interc
         res = hg.hlm("Reaction ~ phase + (phase || Subject)", data).fit()
     assert res.llf == pytest.approx(-874.66469, abs=1e-4)  # lme4 1.1-31, with the same formula
     assert res.tau.shape == (3, 3)
+
+
+def test_one_huge_variance_does_not_make_the_fit_singular():
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(100), 5)
+    raters = rng.integers(10, size=500)
+    y = rng.normal(size=100)[ids] + 5000 * rng.normal(size=10)[raters] + rng.normal(size=500)
+    res = hg.hlm("y ~ 1 + (1 | id) + (1 | rater)", {"id": ids, "rater": raters, "y": y}).fit()
+    assert res.converged and not res.singular
+    assert res.sigma2 == pytest.approx(1, abs=0.2)
