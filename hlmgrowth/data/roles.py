@@ -22,15 +22,18 @@ class Roles(NamedTuple):
     rules: Mapping[str, Rule]
 
 
-def looks_like_time(variable: Variable, subjects: Grouping) -> bool:
+def looks_like_time(variable: Variable, subjects: Grouping, along: Variable | None = None) -> bool:
     """Tell whether a column orders each subject's rows, as a time does and a covariate does not.
 
     It must not repeat within subjects. It must also run one way down each subject's rows, or else
-    take its values from a schedule that the subjects share.
+    take its values from a schedule that the subjects share. The rows are read in the order of
+    `along`, if that is given.
     """
     rows = subjects.rows(slice(0, min(subjects.n_groups, _SAMPLED_SUBJECTS)))
     codes = subjects.codes[rows]
     values = variable.values[rows].astype(float)
+    if along is not None:
+        values = values[np.lexsort([along.values[rows], codes])]
     within = np.diff(codes) == 0
     if not within.any() or variable.missing is not None:
         return False

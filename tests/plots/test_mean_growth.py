@@ -203,6 +203,13 @@ def test_a_product_and_a_lag_follow_the_schedule():
     assert only_lag.index[only_lag.index.duplicated()].tolist() == [("x", 6)]
 
 
+def test_time_is_found_in_shuffled_rows_when_a_lag_counts_waves():
+    data = cohorts().rename(columns={"t": "wave"}).sample(frac=1, random_state=0)
+    data["t"] = data.wave + np.random.default_rng(0).uniform(0, 0.4, len(data))
+    res = fit("y ~ t + lag(married, wave)", data)
+    pd.testing.assert_frame_equal(res.mean_growth(), res.mean_growth(time="t"))
+
+
 def test_a_schedule_over_named_visits_and_categories():
     data = cohorts().assign(
         visit=lambda d: "Week " + d.t.astype(str), state=lambda d: np.where(d.married, "wed", "no")

@@ -29,7 +29,8 @@ def guess_time(design: Design, margins: Margins) -> str:
     serial = [] if design.errors is None else design.errors.correlation_inputs
     clear = times_among(in_mean)
     if design.lags:
-        clear = [name for name in clear if name in design.lag_times] or clear or design.lag_times
+        clear = [name for name in clear if name in design.lag_times] or clear
+        clear = clear or _in_step_with_lags(in_mean, design, margins) or design.lag_times
     if not clear and len(in_mean) != 1:
         clear = _sources_of(in_mean, design, margins)[:1] or times_among(sloped) or serial
     if not clear and len(in_mean) == 1:
@@ -49,6 +50,17 @@ def guess_time(design: Design, margins: Margins) -> str:
             return guesses[0]
     examples = f", such as {listing(candidates, 4)}" if candidates else ""
     raise SpecificationError(f"Say which column is time, with time={examples}.")
+
+
+def _in_step_with_lags(names: list[str], design: Design, margins: Margins) -> list[str]:
+    """List the columns that look like time once the rows are in the order of the lags' time."""
+    if design.lag_times[0] in names:
+        return []
+    try:
+        along = design.column(design.lag_times[0])
+    except DataError:  # a saved model may not hold it
+        return []
+    return [x for x in names if looks_like_time(design.column(x), margins.subjects(), along)]
 
 
 def _sources_of(names: list[str], design: Design, margins: Margins) -> list[str]:
