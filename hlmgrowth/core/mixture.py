@@ -40,7 +40,10 @@ class ClassesFit(Fitted, Protocol):
         """Return the part that classifies and forecasts."""
 
     def all_parameters(self) -> Fitted:
-        """Return a fit whose `fixed` and `inference` cover every parameter, and no more of one."""
+        """Return a fit whose `fixed` and `inference` cover every parameter, and no more of one.
+
+        Its terms are the predictors of membership.
+        """
 
     @property
     def effect_places(self) -> Ints:

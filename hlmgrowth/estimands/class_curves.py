@@ -6,7 +6,7 @@ import pandas as pd
 from hlmgrowth.core.mixture import ClassesFit
 from hlmgrowth.core.timeline import Timeline
 from hlmgrowth.engine.arrays import Bools, Floats
-from hlmgrowth.errors import SpecificationError
+from hlmgrowth.errors import DataWarning, SpecificationError, warn
 from hlmgrowth.estimands.mean_growth import GrowthRequest, MeanGrowth
 
 
@@ -17,6 +17,14 @@ def growth_by_class(fit: ClassesFit, asked: GrowthRequest) -> dict[int, MeanGrow
             "observed=True is not offered for a growth mixture, whose classes are not observed. "
             "Use plot_classes(), which draws the scores of each class's most likely subjects."
         )
+    for number, own in fit.class_fits().items():
+        is_undetermined = own.inference.untestable(np.eye(len(own.fixed.names))).any()
+        if is_undetermined and fit.convergence.converged and number not in fit.flags:
+            warn(
+                f"The data do not determine some effects of class {number}, so its curve may be "
+                "arbitrary where it has no interval.",
+                DataWarning,
+            )
     return {number: MeanGrowth(own, asked) for number, own in fit.class_fits().items()}
 
 

@@ -107,20 +107,24 @@ def test_terms(
     skip_single: bool,
     extra_constraints: Sequence[tuple[str, Any]] | None,
     combine_terms: Sequence[str] | None,
+    other_parts: Sequence[Fitted] = (),
 ) -> WaldTestResults:
-    """Test each term's columns together, as they are coded."""
+    """Test each term's columns together, as they are coded, and then the terms of `other_parts`."""
+    tests = [
+        (name, part, np.eye(len(part.fixed.names))[places])
+        for part in (fit, *other_parts)
+        for name, places in part.fixed.terms.items()
+        if len(places) > 1 or not skip_single
+    ]
     terms = fit.fixed.terms
     unit = np.eye(len(fit.fixed.names))
-    tests = [
-        (name, unit[places]) for name, places in terms.items() if len(places) > 1 or not skip_single
-    ]
-    for part in combine_terms or ():
-        combined = [place for name, places in terms.items() if part in name for place in places]
+    for text in combine_terms or ():
+        combined = [place for name, places in terms.items() if text in name for place in places]
         if not combined:
-            raise SpecificationError(f"No term contains {part!r}. {suggest(part, terms)}")
-        tests.append((part, unit[combined]))
-    tests += extra_constraints or ()
-    results = [test_jointly(fit, hypotheses, None, None, True) for _, hypotheses in tests]
+            raise SpecificationError(f"No term contains {text!r}. {suggest(text, terms)}")
+        tests.append((text, fit, unit[combined]))
+    tests += [(name, fit, hypotheses) for name, hypotheses in extra_constraints or ()]
+    results = [test_jointly(part, hypotheses, None, None, True) for _, part, hypotheses in tests]
     columns = {
         "statistic": [result.statistic for result in results],
         "pvalue": [float(result.pvalue) for result in results],
@@ -132,7 +136,7 @@ def test_terms(
         distribution = "F"
         columns["df_constraint"] = [result.df_num for result in results]
         columns["df_denom"] = [result.df_denom for result in results]
-    table = pd.DataFrame(columns, [name for name, _ in tests])
+    table = pd.DataFrame(columns, [name for name, *_ in tests])
     return WaldTestResults(None, distribution, None, table=table)
 
 

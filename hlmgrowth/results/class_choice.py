@@ -279,6 +279,11 @@ class MixtureChoice:
             for number, flag in res.flags.items():
                 verb = "has a" if flag == "collapsing variance" else "is"
                 faults.append(f"class {number} {verb} {flag}")
+            if n_collapsed := int(res.starts["collapsed"].sum()):
+                faults.append(
+                    f"{n_collapsed:,} of {counted(len(res.starts), 'start')} ended with a class's "
+                    "level-1 variance at zero, where the likelihood has no maximum"
+                )
             if faults:
                 notes.append(f"With {counted(count, 'class')}, {'; '.join(faults)}.")
         return notes

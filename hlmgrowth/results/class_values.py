@@ -28,8 +28,13 @@ def logits_by_class(fit: ClassesFit, alpha: float) -> pd.DataFrame:
 
 
 def membership_ratios(fit: ClassesFit, alpha: float) -> pd.DataFrame:
-    """Tabulate the odds ratios of each class against class 1, without the intercepts."""
+    """Tabulate the odds ratios of each class against class 1, without the intercepts.
+
+    An infinite logit stops wherever the search does, so its ratio is NaN.
+    """
     logits = logits_by_class(fit, alpha)
+    if fit.convergence.converged:
+        logits["estimate"] = logits["estimate"].where(logits["se"].notna())
     is_predictor = logits.index.get_level_values("predictor") != fit.membership_names[0]
     return hypotheses.ratio_table(logits[is_predictor], "odds ratio")
 

@@ -108,6 +108,12 @@ def _read_outcome(fit: ClassesFit, outcome: Any) -> Variable:
     is_numbered = index.name is None and pd.api.types.is_integer_dtype(index)
     if is_numbered and len(index) > (places >= 0).sum():
         raise DataError(f"The outcome's index has no name, and seems to number rows. {cure}")
+    if is_numbered:
+        warn(
+            f"The outcome's index has no name, and is taken for {subject.name}. If it numbers the "
+            f"rows, the result is wrong. {cure}",
+            DataWarning,
+        )
     name = "outcome" if outcome.name is None else str(outcome.name)
     return read_variable(name, outcome).gather(places)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.stats.contrast import WaldTestResults
 
 from hlmgrowth.checks import flag, listing
 from hlmgrowth.core.kind import Fitted, subject_of
@@ -93,6 +94,46 @@ class MixtureResults(MixedResults):
         if hypotheses is None or is_about(hypotheses, list(self._fit.fixed.names)):
             return self._fit
         return self._fit.all_parameters()
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool | None = True,
+    ) -> WaldTestResults:
+        """Test each term in each class, and each predictor of membership over all the classes.
+
+        Parameters
+        ----------
+        skip_single : bool, default False
+            Whether to leave out the terms that have one parameter.
+        extra_constraints : list of tuple, optional
+            More tests of the classes' effects, each a name and its hypotheses.
+        combine_terms : list of str, optional
+            `["hours"]` adds one test of all the growth model's terms whose names contain `hours`.
+        scalar : bool, default True
+            Whether the statistic is a number, rather than an array as in older statsmodels.
+
+        Returns
+        -------
+        WaldTestResults
+            statsmodels' results. Their `table` has a row for each term, with `statistic`, `pvalue`
+            and `df_constraint`. A predictor of membership is named as in `logit(age)`.
+
+        Examples
+        --------
+        >>> import hlmgrowth as hg
+        >>> data = hg.datasets.load("wages")
+        >>> model = hg.hlm("wage ~ exper", data, groups="id", random="~ 0")
+        >>> res = hg.mixture(model, classes=2, membership="~ school", starts=5, seed=0)
+        >>> res.wald_test_terms().table.index[-2:].tolist()
+        ['class2:exper', 'logit(school)']
+        """
+        membership = [self._fit.all_parameters()]
+        return hypotheses.test_terms(
+            self._fit, skip_single, extra_constraints, combine_terms, membership
+        )
 
     @property
     def packed_bse(self) -> pd.Series:
@@ -190,7 +231,7 @@ class MixtureResults(MixedResults):
         -------
         DataFrame
             A row for each class after the first and each predictor in `membership=`, with `ratio`,
-            `lower`, `upper` and `pvalue`.
+            `lower`, `upper` and `pvalue`. They are NaN for a logit that is infinite.
 
         Examples
         --------

@@ -5,8 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from hlmgrowth.checks import listing
+from hlmgrowth.engine.arrays import Bools
 from hlmgrowth.engine.mixture.exploring import REPLICATIONS
 from hlmgrowth.engine.mixture.fit import MixtureFit
+from hlmgrowth.errors import DataWarning, warn
 from hlmgrowth.estimands.classification import modal_counts
 from hlmgrowth.kinds.mixture.design import MixtureDesign
 from hlmgrowth.nouns import counted
@@ -82,7 +84,10 @@ def _undetermined(design: MixtureDesign, estimates: MixtureFit) -> list[str]:
     names = np.array(design.parameter_names, object)[estimates.undetermined]
     if not len(names) or estimates.trouble == "collapsed":
         return []
-    cause = "Fit fewer classes, or name effects that a class has no data on in common=."
+    cause = (
+        "Their values may be arbitrary. Fit fewer classes, or name effects that a class has no "
+        "data on in common=."
+    )
     if set(names) <= set(design.error_names):
         cause = "It may be at the end of its range. Consider a simpler level-1 structure."
     elif set(names) <= set(design.logit_names):
@@ -91,6 +96,17 @@ def _undetermined(design: MixtureDesign, estimates: MixtureFit) -> list[str]:
             "separates two classes perfectly. Merge categories, or simplify membership=."
         )
     return [f"The data do not determine {listing(names)}, so no standard error is given. {cause}"]
+
+
+def warn_of_arbitrary(what: str, is_affected: Bools, unit: str) -> None:
+    """Warn that what is worked out for some rows or subjects rests on undetermined effects."""
+    if is_affected.any():
+        warn(
+            f"For {is_affected.sum()} of {counted(len(is_affected), unit)}, the {what} use effects "
+            "that the data do not determine, and may be arbitrary. Fit fewer classes, or name "
+            "effects that a class has no data on in common=.",
+            DataWarning,
+        )
 
 
 def replication_warning(design: MixtureDesign, estimates: MixtureFit) -> str | None:

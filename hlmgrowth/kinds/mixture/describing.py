@@ -68,5 +68,8 @@ def _cautions_for_readers(design: MixtureDesign, estimates: MixtureFit) -> list[
     if cautions.replication_warning(design, estimates) is not None:
         sentences.append("The best likelihood was seldom reached, and may be a local maximum.")
     if estimates.undetermined.any():
-        sentences.append("The data do not determine some parameters, which have no standard error.")
+        sentences.append(
+            "The data do not determine some parameters, which have no standard error and should "
+            "not be interpreted."
+        )
     return sentences

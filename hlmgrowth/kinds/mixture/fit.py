@@ -24,6 +24,7 @@ from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.mixture.fit import MixtureFit
 from hlmgrowth.errors import ConvergenceWarning, DataWarning, warn
 from hlmgrowth.estimands import classification
+from hlmgrowth.formula.syntax import term_name
 from hlmgrowth.formula.wording import Wording
 from hlmgrowth.kinds.mixture import cautions, saving
 from hlmgrowth.kinds.mixture.describing import describe_mixture
@@ -98,7 +99,15 @@ class MixtureFitted(ClassesFit):
     def all_parameters(self) -> AllParameters:
         estimates = self.estimates
         names = self.design.parameter_names
-        every = FixedEffects(names, estimates.packed, estimates.root, {}, self.fixed.n_intercepts)
+        terms: dict[str, list[int]] = {}
+        for column, places in zip(
+            self.design.membership.coding.columns, self.logit_places.T, strict=True
+        ):
+            if column.parts and len(places):
+                terms.setdefault(f"logit({term_name(column.term)})", []).extend(places.tolist())
+        every = FixedEffects(
+            names, estimates.packed, estimates.root, terms, self.fixed.n_intercepts
+        )
         inference = self._inference_on(every, slice(None))
         return AllParameters(inference)  # type: ignore[abstract]  # it serves only for tests
 

@@ -13,7 +13,7 @@ from hlmgrowth.core.normal import Forecast, Uncertainty
 from hlmgrowth.engine.arrays import Bools, Floats
 
 _HALVINGS = 40  # of the distance between the classes' own quantiles
-_NEGLIGIBLE = 1e-3  # the probability of the classes whose forecasts have no standard error
+NEGLIGIBLE = 1e-3  # the probability of the classes whose forecasts have no standard error
 
 
 class Weights(NamedTuple):
@@ -65,7 +65,7 @@ class MixtureForecast(Forecast):
         if self.mean_errors is not None:
             se[0] = self.mean_errors
         undetermined = (weights * np.isnan(df)).sum(axis=1)
-        return Uncertainty(se, np.where(undetermined < _NEGLIGIBLE, np.inf, np.nan))
+        return Uncertainty(se, np.where(undetermined < NEGLIGIBLE, np.inf, np.nan))
 
     def limits(self, alpha: float) -> Floats:
         if alpha not in self._limits:

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from hlmgrowth.checks import listing
 from hlmgrowth.core.mixture import ClassesPredictor
 from hlmgrowth.core.normal import Forecast
 from hlmgrowth.data.tables import Table, as_new_rows
 from hlmgrowth.data.units import one_per_unit
 from hlmgrowth.data.variables import Variable, complete_in, take_rows
-from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.arrays import Bools, Floats, Ints
 from hlmgrowth.engine.gaussian.problem import LinearProblem, RawRows
 from hlmgrowth.engine.gaussian.reduction import reduce_rows
 from hlmgrowth.engine.mixture.fit import MixtureFit
 from hlmgrowth.engine.mixture.new_subjects import posterior_of
 from hlmgrowth.errors import DataWarning, warn
+from hlmgrowth.kinds.mixture.cautions import warn_of_arbitrary
 from hlmgrowth.kinds.mixture.design import MixtureDesign
-from hlmgrowth.kinds.mixture.forecasts import MixtureForecast, Weights
+from hlmgrowth.kinds.mixture.forecasts import NEGLIGIBLE, MixtureForecast, Weights
 from hlmgrowth.kinds.mixture.views import ClassFit
 from hlmgrowth.kinds.nested.building import empty_categories
 from hlmgrowth.kinds.nested.design import Design
@@ -64,10 +66,23 @@ class MixturePredictor(ClassesPredictor):
         prior = self._prior(columns)
         lacking = [name for name, x in variables.items() if not x.present.all()]
         if is_population:
+            weights = prior
             errors = self._mean_errors(rows, columns, prior)
-            return MixtureForecast(by_class, Weights(prior, lacking), errors)
-        posterior = self._updated(prior, rows.subjects, rows.history)
-        return MixtureForecast(by_class, Weights(posterior, lacking))
+        else:
+            weights = self._updated(prior, columns, rows.subjects, rows.history)
+            errors = None
+        is_undetermined = self._uses_undetermined(rows.columns, rows.level2_values)
+        is_affected = (weights * is_undetermined).sum(axis=0) > NEGLIGIBLE
+        warn_of_arbitrary("forecasts", is_affected, "row")
+        return MixtureForecast(by_class, Weights(weights, lacking), errors)
+
+    def _uses_undetermined(self, columns: Floats, level2_values: Floats) -> Bools:
+        """Mark the rows (K, rows) whose mean in a class uses an effect that is undetermined."""
+        estimates = self.estimates
+        is_loose = estimates.undetermined[self.design.shape.effect_places]
+        if not is_loose.any() or estimates.trouble == "collapsed":  # which lacks only its errors
+            return np.zeros((len(is_loose), columns.shape[1]), bool)
+        return is_loose @ (self.design.base.layout.combine(columns, level2_values) != 0)
 
     def probabilities(self, exog: Any, history: Any) -> tuple[pd.Index, Floats]:
         reader = self._reader
@@ -80,15 +95,15 @@ class MixturePredictor(ClassesPredictor):
         subjects = lookup.subjects
         by_row = lookup.frame(list(self.design.membership.variables))
         variables = {name: one_per_unit(x, subjects) for name, x in by_row.items()}
-        prior = self._prior(self._columns(variables, len(subjects.ids)))
+        columns = self._columns(variables, len(subjects.ids))
         places = lookup.places(0)
-        if (places == UNSEEN).any() and self._has_scores(table):
+        if exog is not None and (places == UNSEEN).any() and self._has_scores(table):
             warn(
                 "The scores in exog are not used, so subjects that were not fitted get their prior "
                 "probabilities. To classify them by their scores, give the rows as history=.",
                 DataWarning,
             )
-        return subjects.ids, self._updated(prior, places, past)
+        return subjects.ids, self._updated(self._prior(columns), columns, places, past)
 
     def _has_scores(self, table: Table) -> bool:
         names = self.design.base.outcome.expression.inputs
@@ -126,21 +141,49 @@ class MixturePredictor(ClassesPredictor):
     def _prior(self, columns: Floats) -> Floats:
         return softmax(self.estimates.parameters.logits @ columns, axis=0)
 
-    def _updated(self, prior: Floats, subjects: Ints, history: History | None) -> Floats:
-        """Put the posterior probabilities in place of the prior ones, for subjects with scores."""
-        known = self.estimates.posterior
-        if history is not None:
-            known = np.hstack([known, self._posterior_of(history)])
-        return np.where(subjects == UNSEEN, prior, known[:, subjects])
+    def _updated(
+        self, prior: Floats, columns: Floats, subjects: Ints, history: History | None
+    ) -> Floats:
+        """Put the posterior probabilities in place of the prior ones, for subjects with scores.
 
-    def _posterior_of(self, history: History) -> Floats:
+        `columns` are the predictors of membership from which `prior` comes.
+        """
+        known = self.estimates.posterior
+        known_columns = self.design.membership.columns
+        if history is not None:
+            variables = {x: history.group_variables[x] for x in self.design.membership.variables}
+            of_history = self._columns(variables, len(history.ids))
+            known = np.hstack([known, self._posterior_of(history, of_history)])
+            known_columns = np.hstack([known_columns, of_history])
+        has_scores = subjects != UNSEEN
+        self._warn_of_other_values(columns[:, has_scores], known_columns[:, subjects[has_scores]])
+        return np.where(has_scores, known[:, subjects], prior)
+
+    def _warn_of_other_values(self, given: Floats, known: Floats) -> None:
+        """Warn if predictors of membership (d, n) are not those that came with the scores."""
+        differs = (~np.isclose(given, known) & np.isfinite(given + known)).any(axis=1)
+        if differs.any():
+            names = self.design.membership.coding.subset(np.flatnonzero(differs)).inputs
+            warn(
+                f"exog changes {listing(names)} of a subject who has scores, whose class "
+                "probabilities stay those of the values that came with the scores. To change them, "
+                "give the scores and the new values as history=, under a new id.",
+                DataWarning,
+            )
+
+    def _posterior_of(self, history: History, columns: Floats) -> Floats:
+        codes = history.rows.grouping.codes
+        is_undetermined = self._uses_undetermined(
+            history.rows.columns, history.level2_values[:, codes]
+        )
+        has_members = self.estimates.prior.mean(axis=1) > NEGLIGIBLE
+        n_rows = np.bincount(codes, is_undetermined[has_members].any(axis=0), len(history.ids))
+        warn_of_arbitrary("class probabilities", n_rows > 0, "subject")
         fitted = self.classes[0].solution.problem
         layout, scale = fitted.reduction.layout, fitted.reduction.scale
         reduction = reduce_rows(history.rows, layout, history.level2_values, scale)
         raw = RawRows(history.rows, history.errors)
         linear = LinearProblem(reduction, fitted.hierarchy, fitted.errors, raw)
-        variables = {x: history.group_variables[x] for x in self.design.membership.variables}
-        columns = self._columns(variables, len(history.ids))
         return posterior_of(linear, columns, self.design.shape, self.estimates.parameters)
 
     def _mean_errors(self, rows: NewRows, columns: Floats, prior: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hlmgrowth.core.effects import Extra, FixedEffects, Joint
 from hlmgrowth.core.kind import Fitted
+from hlmgrowth.core.normal import Forecast
 from hlmgrowth.engine.arrays import Bools, Floats
 from hlmgrowth.engine.fitted import Fit
 from hlmgrowth.engine.gaussian.problem import LinearProblem
@@ -15,9 +16,12 @@ from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.engine.mixture.fit import MixtureFit
 from hlmgrowth.engine.triangles import lower_root
 from hlmgrowth.inference.base import ObservedInformation
+from hlmgrowth.kinds.mixture.cautions import warn_of_arbitrary
 from hlmgrowth.kinds.nested.choices import Choices
 from hlmgrowth.kinds.nested.design import Design
 from hlmgrowth.kinds.nested.linear.kind import LinearFit
+from hlmgrowth.kinds.nested.linear.predictor import LinearPredictor
+from hlmgrowth.kinds.nested.newdata import NewRows
 
 
 class MixtureInference(ObservedInformation):
@@ -52,6 +56,16 @@ class ClassSolution(LinearSolution):
         return self.whitened
 
 
+class ClassPredictor(LinearPredictor):
+    """Forecasts within one class, and warns where that class's effects are undetermined."""
+
+    def forecast_of(self, rows: NewRows, level: int | None) -> Forecast:
+        if self.solution.fit.converged:  # else the fit itself has said that it is no finding
+            contrasts = self.design.layout.combine(rows.columns, rows.level2_values).T
+            warn_of_arbitrary("forecasts", self.inference.untestable(contrasts), "row")
+        return super().forecast_of(rows, level)
+
+
 class ClassFit(LinearFit):
     """One class's effects, T and σ², for means, curves and forecasts within that class.
 
@@ -64,6 +78,9 @@ class ClassFit(LinearFit):
     ) -> None:
         super().__init__(design, solution, Choices("normal", cov_type, None))
         self.inference = inference
+
+    def predictor(self, portable: bool = False) -> ClassPredictor:
+        return ClassPredictor(self.design, self.solution, self.inference)
 
 
 def class_solution(

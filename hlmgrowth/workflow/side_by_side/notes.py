@@ -91,15 +91,16 @@ def fitting_notes(models: Sequence[Growth], shows_likelihood: bool) -> list[str]
             "Restricted likelihoods, AIC and BIC do not compare models with different fixed "
             "effects."
         )
-    if shows_likelihood and len({_observations(model.column) for model in with_likelihood}) > 1:
+    if shows_likelihood and _differ_in_observations([model.column for model in with_likelihood]):
         notes.append("Likelihoods, AIC and BIC do not compare models of different observations.")
     return notes
 
 
-def _observations(column: ModelColumn) -> Hashable:
-    """Return what differs between two models that were plainly fitted to different values."""
-    measure = column.fit.comparable().measure if column.offers("compare") else None
-    return column.fit.nobs, column.fit.kind.outcome_name, measure
+def _differ_in_observations(columns: list[ModelColumn]) -> bool:
+    """Tell whether some models were plainly fitted to different values."""
+    samples = {(column.fit.nobs, column.fit.kind.outcome_name) for column in columns}
+    measures = {column.fit.comparable().measure for column in columns if column.offers("compare")}
+    return len(samples) > 1 or len(measures) > 1
 
 
 def _fixed_part(model: Growth) -> frozenset[Hashable]:

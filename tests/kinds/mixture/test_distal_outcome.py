@@ -146,3 +146,11 @@ def test_the_differences_are_named_and_ordered_as_those_of_pairwise():
     slopes = fitted().pairwise("class", slope="t")
     pd.testing.assert_index_equal(differences.index, slopes.index)
     assert [x for x in differences if x in slopes] == [x for x in slopes if x in differences]
+
+
+def test_an_index_that_may_number_the_rows_warns():
+    numbered = DATA.assign(child=DATA.groupby("child").ngroup())
+    res = hg.mixture(hg.hlm("y ~ t", numbered, groups="child", random="~ 1"), 2, starts=5, seed=0)
+    with pytest.warns(hg.DataWarning, match="has no name, and is taken for child"):
+        unnamed = res.distal_outcome(LATER.reset_index(drop=True))
+    assert unnamed.statistic == res.distal_outcome("later").statistic

@@ -96,8 +96,51 @@ def test_a_category_that_a_class_lacks_has_no_logit(two):
     res, warned = with_warnings(hg.mixture, growth(data), 2, membership="rare", starts=10, seed=0)
     assert "do not determine 'logit(class2:rare[T.True])'" in warned
     assert res.membership_bse[2].isna().tolist() == [False, True]
-    assert res.membership_ratios().pvalue.isna().all()
+    assert res.membership_ratios().isna().all(axis=None)
     assert res.bse.notna().all(axis=None) and res.shares_bse.notna().all()
+
+
+@pytest.fixture(scope="module")
+def early_leavers(two):
+    """The second class, which is far above the first, has no score at the last time."""
+    is_second = DATA.id.map(two.most_likely_class) == 2
+    data = DATA.assign(y=DATA.y + 20 * is_second)[~is_second | (DATA.t < 4)]
+    model = hg.hlm("y ~ C(t)", data, groups="id", random="1")
+    res, warned = with_warnings(hg.mixture, model, 2, starts=10, seed=0)
+    assert "'class2:C(t)[T.4]'" in warned and "may be arbitrary" in warned
+    return res
+
+
+def test_forecasts_that_use_an_undetermined_effect_warn(early_leavers):
+    res = early_leavers
+    first, second = (res.most_likely_class.eq(number).idxmax() for number in (1, 2))
+    rows = {"id": [first, first, second, second], "t": [3, 4, 3, 4]}
+    with pytest.warns(hg.DataWarning, match="For 1 of 4 rows, the forecasts use effects"):
+        res.predict(rows)
+    for options in ({"in_class": 2}, {"level": "population"}):
+        with pytest.warns(hg.DataWarning, match="For 2 of 4 rows"):
+            res.predict(rows, **options)
+    assert res.predict(rows, in_class=1).notna().all()
+    assert res.predict({"id": [first, second], "t": [4, 3]}).notna().all()
+
+
+def test_probabilities_and_curves_that_use_an_undetermined_effect_warn(early_leavers):
+    history = {"id": [-1, -1, -2, -2], "t": [0, 4, 0, 3], "y": [36, 40, 36, 45]}
+    with pytest.warns(hg.DataWarning, match="For 1 of 2 subjects, the class probabilities"):
+        early_leavers.class_probabilities(history=history)
+    with pytest.warns(hg.DataWarning, match="some effects of class 2, so its curve"):
+        curves = early_leavers.mean_growth()
+    assert curves.index[curves.lower.isna()].tolist() == [(2, 4)]
+
+
+def test_the_choice_of_classes_counts_the_collapsed_starts():
+    data = DATA.assign(y=DATA.y.mask(DATA.id < 15, 0))
+    with warnings.catch_warnings(action="ignore"):
+        fits = hg.mixture(growth(data, "0"), [1, 2], sigma2="free", starts=6, seed=0)
+    starts = fits[2].starts
+    note = f"{starts.collapsed.sum()} of {len(starts)} starts ended with a class's level-1 variance"
+    for shown in (fits.summary(), fits.table(), hg.table(fits)):
+        assert note in " ".join(str(shown).split())
 
 
 def test_a_singular_tau_is_noted_and_has_robust_errors():

@@ -163,3 +163,20 @@ def test_new_scores_that_are_not_given_as_history_are_not_ignored_in_silence():
     assert_allclose(
         res.class_probabilities(PAST, history=PAST), res.class_probabilities(history=PAST)
     )
+
+
+def test_another_predictor_of_membership_than_came_with_the_scores_warns():
+    _, res = fitted("shared")
+    swapped = FUTURE.assign(sex=FUTURE.sex.map({"boy": "girl", "girl": "boy"}))
+    with pytest.warns(hg.DataWarning, match="exog changes 'sex' of a subject who has scores"):
+        forecast = res.predict(swapped, history=PAST)
+    assert_allclose(forecast, res.predict(FUTURE, history=PAST))
+    with pytest.warns(hg.DataWarning, match="exog changes 'sex'"):
+        res.class_probabilities({"id": res.posterior.index, "sex": "boy"})
+
+
+def test_a_subject_without_scores_in_history_is_not_blamed_on_exog():
+    history = PAST.assign(y=PAST.y.mask(PAST.id == 1000))
+    with pytest.warns(hg.DataWarning, match="rows of history are left out") as caught:
+        probabilities = fitted("shared")[1].class_probabilities(history=history)
+    assert len(caught) == 1 and len(probabilities) == 4

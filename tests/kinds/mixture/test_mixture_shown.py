@@ -143,3 +143,25 @@ def test_the_report_says_what_the_checklist_asks(tmp_path):
     assert "Of 5 random starts" in page and f"{res.n_best} reached the best" in page
     assert f"Entropy was {res.entropy:.2f}" in page and "regressed on sex" in page
     assert page.count("<figure>") == 3
+
+
+def test_a_predictor_of_membership_is_tested_over_all_its_logits():
+    data = study(0, 120).assign(site=lambda d: np.array(["a", "b", "c"])[d.id % 3])
+    model = hg.hlm("y ~ t", data, groups="id", random="~ 0")
+    res = hg.mixture(model, 3, membership="~ sex + site", starts=10, seed=0)
+    table = res.wald_test_terms().table
+    logits = [name for name in res.packed_params.index if "site" in name]
+    by_hand = res.wald_test(", ".join(f"{name} = 0" for name in logits))
+    assert table.df_constraint[["logit(sex)", "logit(site)"]].tolist() == [2, 4]
+    assert table.statistic["logit(site)"] == pytest.approx(by_hand.statistic)
+    assert hg.mixture(model, 1).wald_test_terms().table.index.str.startswith("class1").all()
+
+
+def test_a_mixture_beside_its_growth_model_has_the_same_observations():
+    data, res = fitted("shared")
+    model = hg.hlm("y ~ t + x", data, groups="id", random="~ t")
+    note = "do not compare models of different observations"
+    same = hg.table([model.fit(reml=False), res])
+    fewer = hg.hlm("y ~ t + x", data[1:], groups="id", random="~ t").fit(reml=False)
+    assert note not in " ".join(str(same).split())
+    assert note in " ".join(str(hg.table([fewer, res])).split())

@@ -16,7 +16,7 @@ from hlmgrowth.formula.limits import MAX_IMPLIED_ROWS
 from hlmgrowth.kinds.nested.coefficients import curves_of_subjects
 from hlmgrowth.kinds.nested.design import Design
 from hlmgrowth.kinds.nested.linear.forecasts import Forecaster
-from hlmgrowth.kinds.nested.newdata import read_one_subject, rows_to_predict
+from hlmgrowth.kinds.nested.newdata import NewRows, read_one_subject, rows_to_predict
 
 
 class ForecastValues(Protocol):
@@ -88,10 +88,11 @@ class LinearPredictor(Predictor):
 
     def forecast(self, exog: Any, level: str | None, history: Any, smooth: bool) -> Forecast:
         number = self._number(level)
-        rows = rows_to_predict(self.design, exog, history, number, smooth)
-        return LabelledForecast(
-            Forecaster(self.design, self.solution, rows, number), self.inference
-        )
+        return self.forecast_of(rows_to_predict(self.design, exog, history, number, smooth), number)
+
+    def forecast_of(self, rows: NewRows, level: int | None) -> Forecast:
+        """Forecast rows that are coded. `level` is the innermost whose effects are predicted."""
+        return LabelledForecast(Forecaster(self.design, self.solution, rows, level), self.inference)
 
     def fitted_values(self, level: str | None) -> pd.Series:
         design = self.design
