@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.data.rules import Form, Rule, descends_from, formula_basis
+from hlmgrowth.data.table_shapes import SMOOTH, has_a_pattern, is_a_scale, is_banded, is_no_accident
+from hlmgrowth.data.units import constant_within
 from hlmgrowth.data.variables import Variable
 from hlmgrowth.engine.arrays import EPS, Bools, Floats, Ints
 from hlmgrowth.engine.triangles import tall_triangle
@@ -24,8 +26,8 @@ _BOTH_ROUNDED = 0.03  # for a square that was made before its parent was rounded
 _MAX_ARMS = 10  # of a factor in one level of which a column may follow another
 _MAX_DEGREE = 3
 _MAX_CATEGORIES = 50  # of a factor that a ready-made product is looked for with
+_MOST_VISITS = 12  # on a schedule that has no regular step
 _MAX_TABLE = 500
-_SMOOTH = 2e-3  # neighbours' squared differences, over twice the variance, along a smooth curve
 
 
 class _Candidate(NamedTuple):
@@ -40,11 +42,17 @@ class RuleFinder:
     """Looks for rules among some variables, which are listed with the likelier parents first.
 
     `by_subject` names the variables that have a value for each subject, and not for each row.
+    `clusters` has each row's unit of any other random factors, such as items.
     """
 
     def __init__(
-        self, variables: Mapping[str, Variable], by_subject: Collection[str], subjects: Ints
+        self,
+        variables: Mapping[str, Variable],
+        by_subject: Collection[str],
+        subjects: Ints,
+        clusters: Sequence[Ints] = (),
     ) -> None:
+        self._clusters = clusters
         self._variables = variables
         self._by_subject = by_subject
         self._subjects = subjects
@@ -67,7 +75,11 @@ class RuleFinder:
         self._accept_formulas(products, _TOLERANCES[-1], needing_both=True)
         for child in reversed(list(self._variables)):
             for parent in self._variables:
-                if self._may_follow(child, [parent]) and child not in self._by_subject:
+                if not self._may_follow(child, [parent]):
+                    continue
+                if child in self._by_subject:
+                    self._accept_bands(child, parent)
+                else:
                     self._accept_table(child, parent)
         self._accept_formulas(products, _TOLERANCES[-1])
         for child in self._numbers:
@@ -186,7 +198,7 @@ class RuleFinder:
         counts = np.unique(self._sample[parent], return_counts=True)[1]
         if np.mean(counts > 1) > 1 / 3:
             return True
-        is_smooth = np.mean(steps**2) < 2 * _SMOOTH * np.var(self._sample[child])
+        is_smooth = np.mean(steps**2) < 2 * SMOOTH * np.var(self._sample[child])
         return bool(is_smooth and child in self._numbers and parent in self._numbers)
 
     def _accept_table(self, child: str, parent: str) -> None:
@@ -198,6 +210,8 @@ class RuleFinder:
         table = values[first]
         if not np.array_equal(table[codes], values):
             return
+        if self._may_label_units(parent, keys) and not has_a_pattern(keys, table):
+            return
         piece = _piece_with_two_values(keys, table)
         if piece is not None and child in self._numbers and parent in self._numbers:
             self._rules[child] = Rule("piece", (parent,), *piece)
@@ -208,6 +222,38 @@ class RuleFinder:
             keys = keys[kept]
             table = table[kept]
         self._rules[child] = Rule("table", (parent,), keys, table, in_steps)
+
+    def _may_label_units(self, parent: str, keys: Floats) -> bool:
+        """Tell whether a number may just tell items or schools apart, as a word's frequency does.
+
+        Whatever else describes those units is then a table of it, and yet was not made from it.
+        """
+        if parent not in self._numbers:
+            return False
+        if len(keys) > _MOST_VISITS and not is_a_scale(keys):
+            return True
+        values = self._values(parent)
+        return any(constant_within(values, x, int(x.max()) + 1) for x in self._clusters)
+
+    def _accept_bands(self, child: str, parent: str) -> None:
+        """Keep a table if the child cuts a subject's number into bands, as age groups do.
+
+        Any column is some table of a number that no two subjects share, so no other is kept.
+        """
+        if parent not in self._numbers or not is_banded(self._sample[parent], self._sample[child]):
+            return
+        numbers, values = (self._variables[name].values.astype(float) for name in (parent, child))
+        keys, first = np.unique(numbers, return_index=True)
+        table = values[first]
+        n_bands = len(np.unique(table))
+        has_bands = 1 < n_bands < len(keys) and n_bands <= _MAX_ARMS and is_banded(numbers, values)
+        if not has_bands or (child in self._numbers and n_bands > 2):
+            return
+        # Subjects may share a value through their school, and then count once.
+        if is_no_accident(values if is_a_scale(keys) else table):
+            is_edge = np.diff(table, prepend=np.nan) != 0
+            is_edge |= np.diff(table, append=np.nan) != 0
+            self._rules[child] = Rule("table", (parent,), keys[is_edge], table[is_edge], True)
 
     def _accept_rule_in_one_arm(self, child: str) -> None:
         """Keep a rule for a column that is zero outside one arm, and follows time inside it."""

@@ -8,6 +8,7 @@ from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
 
 _STEP = 1e-5
+_WIDE_STEP = 0.1  # of the way to the farther end of the data
 _AGREEMENT = 1e-3  # of the slopes over one step and over two
 
 
@@ -44,6 +45,12 @@ def derivative_or_nan(
         near, far = (_quotient(columns_at, here, x, k * step * usable) for k in (1, 2))
         allowed = _AGREEMENT * (np.abs(near) + (1 + np.abs(here)) / (high - low))
         smooth = usable & (np.abs(near - far) <= allowed).all(axis=0)
+        doubtful = usable & ~smooth
+        if doubtful.any():
+            # At a parabola's vertex the slope is zero, so those further away must set the scale.
+            other_end = np.where(2 * x < low + high, high, low)
+            wide = _quotient(columns_at, here, x, _WIDE_STEP * (other_end - x) * doubtful)
+            smooth |= doubtful & (np.abs(near - far) <= _AGREEMENT * np.abs(wide) + allowed).all(0)
         np.copyto(slopes, 2 * near - far, where=smooth)
         pending &= ~smooth
         if not pending.any():

@@ -233,3 +233,63 @@ def test_a_square_and_both_of_its_products(last):
     written = fit("y ~ (t + I(t**2)) * arm", data, random="~ 1")
     at = {"t": 1, "arm": [0, 0.5, 1]}
     assert_allclose(ready.simple_slopes("t", at), written.simple_slopes("t", at), 1e-4, 1e-9)
+
+
+@pytest.mark.parametrize("unit", [0.01, 1, 30, 1e4])
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_power_has_a_slope_where_it_is_flat_in_any_unit_of_time(unit, power):
+    res = fit(f"y ~ t + I(t**{power})", trial().eval(f"t = {unit} * t"))
+    slope = res.simple_slopes("t", {"t": 0})
+    assert_allclose(slope[["estimate", "se"]].iloc[0], [res.params["t"], res.bse["t"]], rtol=1e-7)
+
+
+@pytest.mark.parametrize("number", ["x", "score"])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_group_cut_from_a_subject_s_number_moves_with_it(number, as_text):
+    data = trial().assign(score=lambda d: d.id % 5 - 2)
+    is_high = data[number] >= 0.5
+    data["high"] = np.where(is_high, "yes", "no") if as_text else is_high.astype(int)
+    written = fit("y ~ t", data, level2=f"~ {number} + I({number} >= 0.5)")
+    ready = fit("y ~ t", data, level2=f"~ {number} + high")
+    at = {number: [-1, 1], "t": 4}
+    assert_allclose(ready.marginal_means(number, at), written.marginal_means(number, at), rtol=1e-6)
+
+
+def test_a_site_s_arm_does_not_follow_its_mean_by_accident():
+    """The two treated sites of six happen to have the highest values."""
+    data = trial(n=36).assign(wealth=lambda d: np.sqrt(d.site + 2), arm=lambda d: 1 * (d.site > 3))
+    table = fit("y ~ t", data, level2="~ wealth + arm").marginal_means("wealth", {"wealth": 1.5})
+    assert "Averaged over the subjects' own arm." in table.attrs["notes"]
+
+
+@pytest.mark.parametrize(
+    ("frequency", "random"),
+    [
+        (np.random.default_rng(1).uniform(1, 5, 40), "(1 | subject) + (1 | item)"),
+        (np.random.default_rng(1).uniform(1, 5, 40), "(1 | subject)"),
+        (np.random.default_rng(1).permutation(40) / 8, "(1 | subject) + (1 | item)"),
+        (np.array([1.3, 1.9, 2.2, 2.8, 3.1, 3.9, 4.4, 4.8]), "(1 | subject) + (1 | item)"),
+    ],
+)
+def test_an_item_s_predictors_do_not_follow_its_frequency(frequency, random):
+    rng = np.random.default_rng(0)
+    subject, item = np.divmod(np.arange(20 * len(frequency)), len(frequency))
+    data = pd.DataFrame({"subject": subject, "item": item, "freq": frequency[item]})
+    data["verb"] = item % 2
+    data["length"] = rng.normal(size=len(frequency))[item]
+    effects = rng.normal(size=20)[subject] + rng.normal(size=len(frequency))[item]
+    data["rt"] = 3 * data.verb - data.freq + effects + rng.normal(size=len(data))
+    res = hg.hlm(f"rt ~ freq + verb + length + {random}", data).fit()
+    expected = res.predict(data.assign(freq=3.0), level="population").mean()
+    assert_allclose(res.marginal_means("freq", {"freq": 3.0}).estimate, expected)
+
+
+def test_a_period_follows_a_wave_that_is_also_a_crossed_factor():
+    data = trial().assign(wave=lambda d: d.groupby("id").cumcount())
+    data = data.assign(late=1 * (data.wave > 2), y=data.y + 3 * np.cos(3 * data.wave))
+    ready, written = (
+        hg.hlm(f"y ~ wave + {term} + (1 | id) + (1 | t)", data).fit()
+        for term in ("late", "I(wave > 2)")
+    )
+    at = {"wave": [1, 4]}
+    assert_allclose(ready.marginal_means("wave", at), written.marginal_means("wave", at), rtol=1e-5)

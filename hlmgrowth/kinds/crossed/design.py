@@ -16,6 +16,7 @@ from scipy import sparse
 from hlmgrowth.data.tables import Table
 from hlmgrowth.data.units import Units, read_units
 from hlmgrowth.engine.arrays import Floats, Ints
+from hlmgrowth.engine.crossed.cells import has_one_each
 from hlmgrowth.engine.crossed.rows import FactorRows, Term, spans_of
 from hlmgrowth.formula.wording import Wording
 from hlmgrowth.kinds.crossed.members import Exposures
@@ -102,6 +103,11 @@ class CrossedDesign:
     def coefficient_names(self, factor: Classification) -> list[str]:
         """Name a factor's random coefficients, for each linear predictor."""
         return self.base.prefixed([self.base.level1.columns[k].name for k in factor.columns])
+
+    def unit_codes(self) -> list[Ints]:
+        """Return each row's unit of the factors that give every row one, or none without rows."""
+        matrices = (factor.members for factor in self.factors if factor.members is not None)
+        return [matrix.indices for matrix in matrices if has_one_each(matrix)]
 
     def factor_rows(self, columns: Floats | None = None) -> list[FactorRows]:
         """Return the engine's factors, by default with the fitted level-1 columns (p, N)."""

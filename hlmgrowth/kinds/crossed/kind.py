@@ -164,7 +164,8 @@ class CrossedFit(Fitted, ABC):
 
     def without_rows(self) -> Self:
         base = self.design.base
-        design = self.design.without_rows(replace(base.without_rows(), roles=roles_to_keep(base)))
+        roles = roles_to_keep(base, self.design.unit_codes())
+        design = self.design.without_rows(replace(base.without_rows(), roles=roles))
         light = type(self)(design, self.solution.without_rows(), self._ddf, self._nobs)
         light.inference.restore(self.inference.dump())
         return light

@@ -18,7 +18,7 @@ class CrossedMargins(NestedMargins, ABC):
     """The margins of the base, which `design` is, with the random columns of every factor."""
 
     def __init__(self, crossed: CrossedDesign) -> None:
-        super().__init__(crossed.base)
+        super().__init__(crossed.base, crossed.unit_codes())
         self.crossed = crossed
 
     @property

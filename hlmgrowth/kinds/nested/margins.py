@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,7 +25,9 @@ from hlmgrowth.kinds.nested.roles import by_subject, find_rules, level_of, model
 class NestedMargins(Margins, ABC):
     """Presents the three levels' codings as one, with each variable at its level in the data."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, clusters: Sequence[Ints] = ()) -> None:
+        """`clusters` has each row's unit of any factors that are crossed with the subjects."""
+        self._clusters = clusters
         self.design = design
         self._extra_columns: list[str] = []  # outside the model; some of its variables follow them
         self._rules: dict[tuple[str, ...], dict[str, Rule]] = {}  # by the extra columns
@@ -64,7 +66,9 @@ class NestedMargins(Margins, ABC):
             return None
         key = tuple(self._extra_columns)
         if key not in self._rules:
-            self._rules[key] = find_rules(design, names, self.describes_subjects, key)
+            self._rules[key] = find_rules(
+                design, names, self.describes_subjects, key, self._clusters
+            )
         return self._rules[key]
 
     @property

@@ -9,6 +9,7 @@ from hlmgrowth.data.roles import Roles, likely_parents_first
 from hlmgrowth.data.rules import Rule
 from hlmgrowth.data.units import constant_within
 from hlmgrowth.data.variables import Variable
+from hlmgrowth.engine.arrays import Ints
 from hlmgrowth.kinds.nested.design import Design
 
 
@@ -60,10 +61,12 @@ def find_rules(
     names: Sequence[str],
     describes_subjects: Callable[[str], bool],
     first: Sequence[str] = (),
+    clusters: Sequence[Ints] = (),
 ) -> dict[str, Rule]:
     """Find which of these variables follow from others. `first` are tried as parents first.
 
-    Without the rows, only the variables that are kept by subject are looked at.
+    Without the rows, only the variables that are kept by subject are looked at. `clusters` has
+    each row's unit of any crossed factors.
     """
     variables = {}
     of_subjects = set()
@@ -84,13 +87,15 @@ def find_rules(
         if design.kept_rows is None
         else design.kept_rows.rows.grouping.codes
     )
-    return RuleFinder({name: variables[name] for name in order}, of_subjects, subjects).find()
+    in_order = {name: variables[name] for name in order}
+    return RuleFinder(in_order, of_subjects, subjects, clusters).find()
 
 
-def roles_to_keep(design: Design) -> Roles | None:
+def roles_to_keep(design: Design, clusters: Sequence[Ints] = ()) -> Roles | None:
     """Work out the roles before the rows go. They stay unknown if the rows never were in memory."""
     if design.kept_rows is None:
         return design.roles
     names = model_variables(design)
     levels = {name: level_of(design, name) for name in names}
-    return Roles(levels, find_rules(design, names, lambda name: levels[name] is not None))
+    rules = find_rules(design, names, lambda name: levels[name] is not None, clusters=clusters)
+    return Roles(levels, rules)
