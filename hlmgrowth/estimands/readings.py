@@ -13,6 +13,7 @@ import pandas as pd
 
 from hlmgrowth.core.kind import Fitted
 from hlmgrowth.core.timeline import Timeline
+from hlmgrowth.data.variables import Variable
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.estimands.group_curve import GroupCurve, nonlinear_mean
@@ -219,6 +220,20 @@ class PeakVelocity(Reading):
         return np.stack([times, np.where(found, velocities, np.nan)]), times[None]
 
 
+def _origin_of_curve(fit: Fitted, timeline: Timeline) -> float:
+    """Return the time at which the curve's own is zero, such as 9 for `exponential(age - 9)`."""
+    curve = fit.margins().nonlinear
+    if curve is None or curve.input_variables != [timeline.name]:
+        return 0.0
+    times = np.linspace(timeline.positions.min(), timeline.positions.max(), 3)
+    inputs = curve.inputs({timeline.name: Variable(timeline.name, "number", times)}, len(times))
+    if len(inputs) != 1:
+        return 0.0
+    first, middle, last = inputs[0]
+    is_a_line = first != last and np.isclose(middle - first, last - middle, atol=0)
+    return float(times[0] - first * np.ptp(times) / (last - first)) if is_a_line else 0.0
+
+
 class TimeToReach(Reading):
     """The times at which the curve has some values, or has gone shares of its whole way."""
 
@@ -238,7 +253,8 @@ class TimeToReach(Reading):
         self._grid = search_grid(timeline.positions, far=True)
         self._is_share = share is not None
         self._levels = _numbers(share, "share") if self._is_share else _numbers(value, "value")
-        self._start, self._end = level_ends(typical.values, self._grid)
+        self._origin = _origin_of_curve(fit, timeline)
+        self._start, self._end = level_ends(typical.values, self._grid, self._origin)
         if self._is_share:
             self._check_shares()
         if np.isnan(typical.values(self._grid.times[[self._grid.last + 1]])).all():
@@ -263,7 +279,9 @@ class TimeToReach(Reading):
     def notes(self) -> list[str]:
         notes = [f"Each estimate is a value of {self._time}."]
         if self._is_share:
-            start = f"value at {self._time} = 0" if self._start == 0 else "starting plateau"
+            start = "starting plateau"
+            if self._start == self._origin:
+                start = f"value at {self._time} = {self._origin:zg}"
             notes.append(f"A share is of the way from the curve's own {start} to its asymptote.")
         return notes
 

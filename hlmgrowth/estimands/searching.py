@@ -148,10 +148,10 @@ def peak_times(velocity: Curve, ndim: int, grid: SearchGrid, width: float = NARR
 
 
 @np.errstate(all="ignore")
-def level_ends(curve: Curve, grid: SearchGrid) -> tuple[float | None, float | None]:
+def level_ends(curve: Curve, grid: SearchGrid, origin: float) -> tuple[float | None, float | None]:
     """Return times that stand for one curve's start and its asymptote, or None if it lacks one.
 
-    It starts at the level that it has long before the data, or else at a time of zero. A level
+    It starts at the level that it has long before the data, or else at the `origin`. A level
     that is its asymptote again is no start.
     """
     low, high = grid.inside[[0, -1]]
@@ -161,7 +161,7 @@ def level_ends(curve: Curve, grid: SearchGrid) -> tuple[float | None, float | No
     if end is None:
         return None, None
     start = _settled(curve, low - (high - low) * ladder, tolerance)
-    for time in (start, 0.0, _settled(curve, high / ladder, tolerance)):
+    for time in (start, origin, _settled(curve, high / ladder, tolerance)):
         if time is not None and 1e3 * tolerance < np.ptp(curve(np.array([time, end]))) < np.inf:
             return time, end
     return None, end

@@ -20,6 +20,7 @@ from curve_samples import (
     simulated,
     simulated_logistic,
 )
+from hlmgrowth.engine.nonlinear import algebra
 from hlmgrowth.estimands.searching import crossing_times, peak_times, search_grid
 
 AT = {"x": 0, "arm": "a"}
@@ -292,3 +293,35 @@ def test_tables_save_with_their_remarks(tmp_path):
 def test_refusals(ask, message):
     with pytest.raises(hg.SpecificationError, match=message):
         ask(logistic_fit())
+
+
+@pytest.mark.parametrize("origin", [9, 2000])
+def test_a_share_starts_where_the_curve_s_own_time_is_zero(origin):
+    data = simulated(lambda t, u, v: 20 + u - 15 * np.exp(-0.4 * t), np.arange(8.0))
+    data["age"] = data.t + origin
+    res = hg.hnlm(f"y ~ exponential(age - {origin})", data, groups="id", random="~ asymptote").fit()
+    table = res.time_to_reach(share=0.5)
+    half_life = np.log(2) / np.exp(res.params["log_rate"])
+    assert table.estimate.item() == pytest.approx(origin + half_life, abs=1e-6)
+    assert f"value at age = {origin} to" in " ".join(table.attrs["notes"])
+
+
+def test_a_mean_at_a_knot_on_a_visit_has_the_error_of_its_neighbours():
+    rng = np.random.default_rng(6)
+    data = pd.DataFrame({"id": np.repeat(range(80), 9), "t": np.tile(range(9), 80)})
+    pieces = 12 * np.minimum(data.t, 4) + 11 * np.maximum(data.t - 4, 0)
+    data["y"] = rng.normal(0, 0.5, 80)[data.id] + pieces + rng.normal(0, 2, len(data))
+    res = hg.hnlm("y ~ piecewise(t)", data, groups="id", random="~ initial").fit()
+    assert res.params["knot"] == 4
+    before, at_knot, _ = res.marginal_means("t", {"t": [3.9999, 4, 4.0001]}).se
+    assert at_knot == pytest.approx(before, rel=1e-3)
+
+
+@pytest.mark.parametrize("first", ["minimum(t, k)", "minimum(k, t)", "(k - maximum(k - t, 0))"])
+@pytest.mark.parametrize(
+    "second", ["maximum(t - k, 0)", "maximum(0, t - k)", "(maximum(t, k) - k)"]
+)
+def test_pieces_agree_on_a_tie_however_they_are_spelled(first, second):
+    slopes = [algebra.gradient(algebra.read(f"5 * {first} + 3 * {second}"), [x])[0] for x in "kt"]
+    in_knot, in_time = algebra.evaluate(slopes, {"t": np.float64(4), "k": np.float64(4)})
+    assert (in_knot, in_time) == (0, 3)

@@ -230,13 +230,13 @@ def gradient(term: Term, names: Sequence[str]) -> list[Term]:
     for part in reversed(parts(term)):
         if not part.arguments or part.symbols.isdisjoint(names):
             continue
-        inner = _chain(part, slopes.get(part, ZERO))
+        inner = _chain(part, slopes.get(part, ZERO), names)
         for argument, slope in zip(part.arguments, inner, strict=True):
             slopes[argument] = slopes.get(argument, ZERO) + slope
     return [slopes.get(symbol(name), ZERO) for name in names]
 
 
-def _chain(term: Term, outer: Term) -> list[Term]:
+def _chain(term: Term, outer: Term, names: Sequence[str]) -> list[Term]:
     """Multiply `outer` by the derivative of an operation in each of its arguments."""
     x = term.arguments[0]
     y = term.arguments[-1]
@@ -254,13 +254,28 @@ def _chain(term: Term, outer: Term) -> list[Term]:
         case "power":
             return [outer * (y * apply("power", x, y - ONE)), outer * term * apply("log", x)]
         case "minimum" | "maximum":
-            first_counts = apply("less" if term.operation == "minimum" else "greater", x, y)
+            first_counts = _first_counts(term, names)
             return [outer * first_counts, outer * (ONE - first_counts)]
         case "where":
             return [ZERO, apply("where", x, outer, ZERO), apply("where", x, ZERO, outer)]
         case operation if operation in COMPARISONS:
             return [ZERO, ZERO]
     return [outer * substitute(_DERIVATIVES[term.operation], {"x": x})]
+
+
+def _first_counts(term: Term, names: Sequence[str]) -> Term:
+    """Return 1 where a minimum or a maximum takes its first argument, and 0 elsewhere.
+
+    A tie goes as it would if the first of the named symbols in it were slightly larger. So all the
+    pieces that meet at a knot agree on which side of it a visit is.
+    """
+    x, y = term.arguments
+    comparison = "less" if term.operation == "minimum" else "greater"
+    moving = next(name for name in names if name in term.symbols)
+    (lead,) = gradient(x - y, [moving])
+    wins_tie = apply(comparison, lead, ZERO)
+    with_tie = apply(f"{comparison}_equal", x, y)
+    return wins_tie * with_tie + (ONE - wins_tie) * apply(comparison, x, y)
 
 
 _DERIVATIVES = {
