@@ -154,7 +154,7 @@ RESULTS_METHODS = {
     "plot_parallel_growth": lambda c: c.res.plot_parallel_growth(*c.res.tau.index[[0, -1]]),
     "plot_random_effects": lambda c: c.res.plot_random_effects(),
     "plot_shrinkage": lambda c: c.res.plot_shrinkage(),
-    "plot_subject": lambda c: c.res.plot_subject(c.res.random_effects.index[0], time="t"),
+    "plot_subject": lambda c: c.res.plot_subject(subject_of(fit_of(c.res)).ids[0], time="t"),
     "plot_trajectories": lambda c: c.res.plot_trajectories(time="t", n=3),
     "plot_velocity": lambda c: c.res.plot_velocity(c.arm_column, time="t"),
     "predict": lambda c: c.res.predict(c.rows),

@@ -1,8 +1,11 @@
 """The mean curves of a mixture's classes, as far as each class's own subjects were observed."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
+from hlmgrowth.core.kind import Fitted
 from hlmgrowth.core.mixture import ClassesFit
 from hlmgrowth.core.timeline import Timeline
 from hlmgrowth.engine.arrays import Bools, Floats
@@ -35,8 +38,14 @@ def is_beyond_class(fit: ClassesFit, number: int, timeline: Timeline, positions:
     return (positions < seen.min(initial=np.inf)) | (positions > seen.max(initial=-np.inf))
 
 
-def class_curves_table(fit: ClassesFit, asked: GrowthRequest) -> pd.DataFrame:
-    """Tabulate the mean curves, with a block of rows for each class."""
+def growth_table(fit: Fitted, asked: GrowthRequest) -> pd.DataFrame:
+    """Tabulate one outcome's mean curves, with a block of rows for each class if there are any."""
+    if fit.margins().classes is None:
+        return MeanGrowth(fit, asked).table()
+    return _table_by_class(cast(ClassesFit, fit), asked)
+
+
+def _table_by_class(fit: ClassesFit, asked: GrowthRequest) -> pd.DataFrame:
     tables = {}
     for number, growth in growth_by_class(fit, asked).items():
         table = growth.table()

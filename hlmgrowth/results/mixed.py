@@ -9,7 +9,8 @@ from hlmgrowth.checks import flag
 from hlmgrowth.core.kind import Fitted, find_factor, subject_of
 from hlmgrowth.estimands import means, moderation, variances
 from hlmgrowth.estimands.anova import type3_tests
-from hlmgrowth.estimands.mean_growth import GrowthRequest, MeanGrowth
+from hlmgrowth.estimands.class_curves import growth_table
+from hlmgrowth.estimands.mean_growth import GrowthRequest
 from hlmgrowth.estimands.moderation import JohnsonNeyman
 from hlmgrowth.estimands.outcomes import ask_each_or_warn, estimand_by_outcome, table_by_outcome
 from hlmgrowth.estimands.request import Request
@@ -780,10 +781,7 @@ class MixedResults(Results):
         """
         self._require("mean_growth")
         asked = GrowthRequest(by, at, time, level, scale, alpha, schedules, observed, extrapolate)
-        return self._mean_growth(asked)
-
-    def _mean_growth(self, asked: GrowthRequest) -> pd.DataFrame:
-        return table_by_outcome(self._fit, lambda fit: MeanGrowth(fit, asked).table())
+        return table_by_outcome(self._fit, lambda fit: growth_table(fit, asked))
 
     def plot_forest(
         self,

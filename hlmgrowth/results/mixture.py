@@ -16,7 +16,6 @@ from hlmgrowth.data.tables import is_dask
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import SpecificationError
 from hlmgrowth.estimands import classification
-from hlmgrowth.estimands.class_curves import class_curves_table
 from hlmgrowth.estimands.mean_growth import GrowthRequest
 from hlmgrowth.inference import hypotheses, wald
 from hlmgrowth.inference.constraints import is_about
@@ -438,9 +437,6 @@ class MixtureResults(MixedResults):
         """The outcome less `fittedvalues`."""
         self._require("resid")
         return self._fit.predictor().residuals()
-
-    def _mean_growth(self, asked: GrowthRequest) -> pd.DataFrame:
-        return class_curves_table(self._fit, asked)
 
     def plot_classes(
         self,

@@ -1,6 +1,6 @@
 """Likelihood-ratio tests and information criteria for a sequence of models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -219,7 +219,7 @@ def _obstacle(fits: list[Fitted]) -> str | None:
 def _read_fits(arguments: Sequence[Any], names: Any) -> tuple[list[Fitted], list[Any]]:
     """Return the fits and their labels, however the caller gave them."""
     given: Any = arguments
-    if len(arguments) == 2 and not isinstance(arguments[0], RESULT_TYPES) and names is None:
+    if len(arguments) == 2 and isinstance(arguments[0], Iterable) and names is None:
         given, names = arguments  # as in compare([res0, res1], ["flat", "linear"])
     elif len(arguments) == 1:
         (given,) = arguments

@@ -91,7 +91,6 @@ class Pooled(Estimates):
     simple_slopes: Callable[..., Any] = MixedResults.simple_slopes
     pairwise: Callable[..., Any] = MixedResults.pairwise
     mean_growth: Callable[..., Any] = MixedResults.mean_growth
-    _mean_growth: Callable[..., Any] = MixedResults._mean_growth  # noqa: SLF001
     plot_mean_growth: Callable[..., Any] = MixedResults.plot_mean_growth
     plot_forest: Callable[..., Any] = MixedResults.plot_forest
     joint_test: Callable[..., Any] = MultivariateResults.joint_test

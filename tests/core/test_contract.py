@@ -20,6 +20,7 @@ from hlmgrowth.core.support import makers_of
 from hlmgrowth.errors import NotOfferedError
 from hlmgrowth.results.base import fit_of
 from hlmgrowth.results.level import LevelResults
+from hlmgrowth.results.outcome import OutcomeResults
 from kind_examples import EXAMPLES
 from public_calls import (
     LEVEL_METHODS,
@@ -231,6 +232,14 @@ def test_each_name_of_the_model_works_or_is_refused(case):
     support = support_of(case.res)
     for name in public_names(case.res.model):
         assert_works_or_is_refused(support, model_entry(name), partial(use_model, case, name))
+
+
+@pytest.mark.usefixtures("unrendered")
+@pytest.mark.parametrize("name", public_names(OutcomeResults))
+def test_each_name_of_one_of_several_outcomes_works(name):
+    """The view borrows methods from the whole results, which a type checker cannot follow."""
+    whole = fitted("multivariate HLM", next(iter(EXAMPLES["multivariate HLM"])))
+    assert_has_content(use_results(whole._replace(res=whole.res.outcome("y")), name))
 
 
 def test_each_name_of_each_level_works_or_is_refused(case):
