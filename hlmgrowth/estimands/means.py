@@ -135,7 +135,9 @@ def marginal_means(fit: Fitted, by: Any, request: Request) -> Estimand:
     )
     pvalues = scaled.pvalues(request.margin, request.alternative)
     index = settings_index({**_varied(settings.at), **levels})
-    title = f"Marginal means of {fit.kind.wording.outcome}"
+    title = f"Marginal means of {_subject(estimators[0], request)}"
+    if (measured := _measured(estimators[0], request)) is not None:
+        title = f"Marginal geometric means of {measured}"
     # Zero on the link's scale is a probability of a half or a mean of 1, which nobody asked about.
     asks_for_test = request.margin is not None or request.alternative != "two-sided"
     is_tested = asks_for_test or scaled.scale == "identity" or not estimators[0].has_family
@@ -151,7 +153,7 @@ def simple_slopes(fit: Fitted, slope: Any, request: Request) -> Estimand:
     scaled = slopes_at(estimators, slope, cells)
     pvalues = scaled.pvalues(request.margin, request.alternative)
     index = settings_index(settings.at) if settings.at else pd.Index([slope])
-    title = f"Slopes of {fit.kind.wording.outcome} in {fit.kind.wording.predictor(slope)}"
+    title = f"Slopes of {_subject(estimators[0], request)} in {fit.kind.wording.predictor(slope)}"
     return _finish(fit, estimators[0], scaled, pvalues, index, request, settings, title)
 
 
@@ -183,8 +185,10 @@ def pairwise_contrasts(fit: Fitted, by: Any, request: Request, comparing: Compar
     sign = "/" if contrast == "ratio" else "-"
     labels = [f"{levels[i]} {sign} {levels[j]}" for i, j in pairs]
     index = settings_index({**_varied(settings.at), by: labels})
-    title = _title_of_contrasts(fit, contrast, comparing.slope)
+    title = _title_of_contrasts(estimators[0], request, contrast, comparing.slope)
     estimand = _finish(fit, estimators[0], scaled, pvalues, index, request, settings, title)
+    if contrast == "ratio":
+        estimand.table.attrs["is_ratio"] = True
     if contrast == "standardized":
         estimand.notes.append("The unit is the model's SD of one observation, taken as known.")
     if len(pairs) > 1:
@@ -262,16 +266,37 @@ def _contrasts(
     return differences * (1 / np.sqrt((variances[first] + variances[second]) / 2))
 
 
-def _title_of_contrasts(fit: Fitted, contrast: str, slope: Any) -> str:
+def _measured(estimator: Estimator, request: Request) -> str | None:
+    """Name what a logged outcome measures, if the estimates are its geometric means."""
+    scale = estimator.grid.margins.response_scale
+    if not request.on_response or scale.log_of_base is None:
+        return None
+    return estimator.fit.kind.wording.inside_outcome(scale.measured)
+
+
+def _subject(estimator: Estimator, request: Request) -> str:
+    """Name what the means or slopes are of, on the scale that was asked for."""
+    outcome = estimator.fit.kind.wording.outcome
+    has_link = estimator.has_family and estimator.grid.margins.response_scale.link != "identity"
+    if has_link and not request.on_response:
+        return f"the linear predictor of {outcome}"
+    measured = _measured(estimator, request)
+    return outcome if measured is None else f"the geometric mean of {measured}"
+
+
+def _title_of_contrasts(estimator: Estimator, request: Request, contrast: str, slope: Any) -> str:
     kinds = {
         "difference": "Differences",
         "ratio": "Ratios",
         "standardized": "Standardized differences",
     }
-    wording = fit.kind.wording
-    if slope is None:
-        return f"{kinds[contrast]} of the means of {wording.outcome}"
-    return f"{kinds[contrast]} of the slopes of {wording.outcome} in {wording.predictor(slope)}"
+    wording = estimator.fit.kind.wording
+    subject = _subject(estimator, request)
+    if slope is not None:
+        return f"{kinds[contrast]} of the slopes of {subject} in {wording.predictor(slope)}"
+    if subject == wording.outcome:
+        subject = f"the means of {subject}"
+    return f"{kinds[contrast]} of {subject}"
 
 
 def adjustment_note(adjust: str, n_pairs: int) -> str:

@@ -35,7 +35,12 @@ def decimal_places(numbers: pd.DataFrame) -> int:
     errors = errors[errors > 0]
     if errors.empty:
         return 2
-    return int(np.clip(1 - floor(log10(errors.min())), 2, 8))
+    return places_of_error(errors.min())
+
+
+def places_of_error(se: float) -> int:
+    """Return the decimals, from two to eight, that show two digits of a positive standard error."""
+    return int(np.clip(1 - floor(log10(min(se, 1))), 2, 8))
 
 
 def grid_notes(
@@ -92,6 +97,14 @@ def scale_notes(estimator: Estimator, on_response: bool) -> Iterator[str]:
             yield f"From geometric means: {fit.kind.wording.outcome} is averaged, and then undone."
         else:
             yield f"On the scale of {fit.kind.wording.outcome}, and not transformed back."
+    elif on_response and not estimator.has_family and _is_computed(fit.kind.wording):
+        yield f"On the scale of {fit.kind.wording.outcome}, and not transformed back."
+
+
+def _is_computed(wording: Wording) -> bool:
+    """Tell whether the outcome is computed in the formula, and so is no column of the data."""
+    code = wording.outcome_code
+    return not isinstance(code, str) and code.program.bare is None
 
 
 def _predictive_notes(estimator: PredictiveEstimator, on_response: bool) -> Iterator[str]:

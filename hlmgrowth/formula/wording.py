@@ -105,6 +105,12 @@ class Wording:
             return self.column(self.outcome_code)
         return self.expression(self.outcome_code)
 
+    def inside_outcome(self, source: str) -> str:
+        """Return what a part of the outcome's code is called, such as a logarithm's argument."""
+        if isinstance(self.outcome_code, str):
+            return self.column(source)
+        return self.expression(replace(self.outcome_code, source=source))
+
     def column(self, name: str) -> str:
         """Return what a column of the data is called, or a lag or a group mean of one."""
         if self.in_words and name not in self.labels and name in self._derived:

@@ -1,6 +1,6 @@
 """Lay out a survey's descriptive estimates for a manuscript, with a row for each domain."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -125,10 +125,19 @@ class Column(NamedTuple):
     part: str
     in_percent: bool
     cells: dict[Place, Any]
+    sample: Hashable
+
+
+def sample_of(values: Descriptives) -> Hashable:
+    """Return what differs between estimates that are plainly of other subpopulations or designs."""
+    facts = values.facts[0] if values.facts else None
+    if facts is None or facts.nobs is None:
+        return None
+    return facts.design, facts.nobs + facts.dropped + facts.weightless
 
 
 def arrange(names: Sequence[str], listed: Sequence[Descriptives], alpha: float) -> list[Column]:
-    """Stack the results of one name in one column, unless they have a domain in common.
+    """Stack the results of one name and sample in one column, unless they share a domain.
 
     Categories and quantiles stand side by side if there are domains, and otherwise go down.
     """
@@ -136,19 +145,19 @@ def arrange(names: Sequence[str], listed: Sequence[Descriptives], alpha: float) 
     columns: list[Column] = []
     for name, values in zip(names, listed, strict=True):
         frame = manuscript_frame(values, alpha)
+        sample = sample_of(values)
         if not has_domains and frame.part.ne("").all():
             frame = frame.assign(place=[Place("", part) for part in frame.part], part="")
             if "n_category" in frame:  # a category's row counts its own members
                 frame["n"] = frame.n_category
         for part, rows in frame.groupby("part", sort=False):
             cells = {row.place: row for row in rows.itertuples()}
-            free = [
-                x for x in columns if x[:2] == (name, part) and x.cells.keys().isdisjoint(cells)
-            ]
+            alike = [x for x in columns if (x.name, x.part, x.sample) == (name, part, sample)]
+            free = [x for x in alike if x.cells.keys().isdisjoint(cells)]
             if free:
                 free[0].cells.update(cells)
             else:
-                columns.append(Column(name, str(part), is_percent(values), cells))
+                columns.append(Column(name, str(part), is_percent(values), cells, sample))
     return columns
 
 

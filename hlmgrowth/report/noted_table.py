@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hlmgrowth.estimands.notes import decimal_places
+from hlmgrowth.estimands.notes import decimal_places, places_of_error
 from hlmgrowth.files.exporting import SHEETS, sheet
 from hlmgrowth.files.paths import extension
 from hlmgrowth.files.writing import write
@@ -18,6 +18,7 @@ from hlmgrowth.formula.wording import Wording
 from hlmgrowth.report.document import Block, Document, Notes, Row, Table, decimals, pvalue
 from hlmgrowth.report.summary import Summary
 
+_SPARE_PLACES = 2  # beyond those that show two digits of a row's own standard error
 _HEADINGS = {"estimate": "Estimate", "se": "SE", "pvalue": "p", "fvalue": "F"}
 _HEADINGS |= {"df_num": "df", "df_denom": "Error df", "lower": "Lower", "upper": "Upper"}
 _HEADINGS |= {"conclusion": "Conclusion", "tipped": "Tipped", "statistic": "Statistic"}
@@ -107,8 +108,7 @@ def noted(
     """
     result = NotedTable(table)
     result.attrs = {"title": title, "notes": list(notes)}
-    if "unshown" in table.attrs:
-        result.attrs["unshown"] = table.attrs["unshown"]
+    result.attrs |= {key: table.attrs[key] for key in ("unshown", "is_ratio") if key in table.attrs}
     if wording is not None:
         columns = [name for name in table.index.names if name is not None]
         words = {name: wording.column(name) for name in columns}
@@ -129,7 +129,7 @@ def save_table(save_layout: Callable[[Any], None], numbers: pd.DataFrame, path: 
 
 def _rows(numbers: pd.DataFrame, words: Mapping[str, str]) -> list[Row]:
     """Lay out the rows, under a heading for each combination of the outer levels of the index."""
-    places = decimal_places(numbers)
+    most_places = decimal_places(numbers)
     rows = []
     last_heading = ""
     for labels, values in zip(numbers.index.tolist(), numbers.itertuples(index=False), strict=True):
@@ -139,7 +139,11 @@ def _rows(numbers: pd.DataFrame, words: Mapping[str, str]) -> list[Row]:
         if heading != last_heading:
             rows.append(Row(heading))
             last_heading = heading
-        cells = [_cell(name, x, places) for name, x in zip(numbers.columns, values, strict=True)]
+        named = dict(zip(numbers.columns, values, strict=True))
+        places = most_places
+        if named.get("se", 0) > 0:  # a row in far larger units needs fewer
+            places = min(places, places_of_error(named["se"]) + _SPARE_PLACES)
+        cells = [_cell(name, x, places) for name, x in named.items()]
         rows.append(Row(inner, cells, indented=bool(outer)))
     return rows
 

@@ -1,6 +1,7 @@
 """A level-1 error structure and its parameters in a manuscript's words."""
 
 import re
+from dataclasses import replace
 
 from hlmgrowth.formula.wording import Wording
 from hlmgrowth.nouns import and_list, capitalized
@@ -48,12 +49,23 @@ def parameters_in_words(errors: ErrorCoding, wording: Wording) -> dict[str, str]
         words[name] = _correlation_parameter(structure.correlation, name)
     for name in structure.names[structure.n_correlation :]:
         if name.startswith(LOG_VARIANCE):
-            words[name] = (
-                f"Log variance, by {wording.of_predictors.name(name.removeprefix(LOG_VARIANCE))}"
-            )
+            predictor = wording.of_predictors.name(name.removeprefix(LOG_VARIANCE))
+            words[name] = f"Log variance ratio for {predictor}"
         else:
             words[name] = f"Residual variance, {name.removeprefix('var(Residual)')[1:-1]}"
+    if any(name.startswith(LOG_VARIANCE) for name in words):
+        words["var(Residual)"] = f"Residual variance {_where_ratios_start(errors, wording)}"
     return words
+
+
+def _where_ratios_start(errors: ErrorCoding, wording: Wording) -> str:
+    """Say which rows have the variance that the predictors of the variance multiply."""
+    coding = errors.predictors
+    references = replace(wording.of_predictors, codings=[coding]).references()
+    if len(coding.factors) == len(references) == 1:
+        ((factor, level),) = references.items()
+        return f"for {factor}: {level}"
+    return "at predictors of zero"
 
 
 def _correlation_parameter(correlation: Correlation, name: str) -> str:

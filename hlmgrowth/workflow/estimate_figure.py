@@ -9,11 +9,17 @@ import pandas as pd
 
 from hlmgrowth.checks import check_alpha, flag, listing
 from hlmgrowth.data.labels import read_labels
-from hlmgrowth.errors import SpecificationError
+from hlmgrowth.errors import DataWarning, SpecificationError, warn
 from hlmgrowth.estimands.notes import decimal_places
 from hlmgrowth.inference.hypotheses import coefficient_table, ratio_table
 from hlmgrowth.nouns import capitalized
-from hlmgrowth.report.estimates_table import is_percent, manuscript_frame, quantity, usual_places
+from hlmgrowth.report.estimates_table import (
+    is_percent,
+    manuscript_frame,
+    quantity,
+    sample_of,
+    usual_places,
+)
 from hlmgrowth.report.noted_table import NotedTable, row_labels
 from hlmgrowth.results.base import fit_of
 from hlmgrowth.workflow.estimate_tables import Descriptive, usual_title, values_of
@@ -60,8 +66,8 @@ def plot_estimates(
     ratios : bool, default False
         Whether to draw a fit's coefficients as odds, rate or hazard ratios, on a log scale.
     null : float, optional
-        Where to draw a vertical line. By default a fit and a survey's contrast have one at no
-        effect.
+        Where to draw a vertical line. By default a fit, a table of ratios and a survey's contrast
+        have one at no effect.
     alpha : float, optional
         One less the confidence level, by default 0.05. A table has its intervals already.
     title : str, optional
@@ -140,6 +146,7 @@ def _of_fit(results: Any, ratios: bool, alpha: float, labels: Mapping[str, str])
     wording = fit.kind.wording.with_labels(labels)
     description = fit.describe(wording)
     intercepts = ["Intercept", *(f"{prefix}Intercept" for prefix in description.prefixes)]
+    intercepts += [f"{outcome}:Intercept" for outcome in wording.outcomes]
     table = coefficient_table(fit, alpha).drop(intercepts, errors="ignore")
     name, places = "coefficient", decimal_places(table)
     if ratios:
@@ -158,6 +165,13 @@ def _of_fit(results: Any, ratios: bool, alpha: float, labels: Mapping[str, str])
 def _of_survey(results: Sequence[Any], alpha: float, labels: Mapping[str, str]) -> _Drawing:
     listed = [values_of(result, labels) for result in results]
     name = _the_same("quantity", [quantity(values) for values in listed])
+    is_one_sample = len(set(map(sample_of, listed))) == 1
+    if not is_one_sample:
+        warn(
+            "These estimates are of different subpopulations or designs, and the figure does not "
+            "say which. Draw each in a panel of its own, with ax= and title=.",
+            DataWarning,
+        )
     table = pd.concat([manuscript_frame(values, alpha) for values in listed])
     rows = []
     for place, part in zip(table.place, table.part, strict=True):
@@ -166,6 +180,7 @@ def _of_survey(results: Sequence[Any], alpha: float, labels: Mapping[str, str]) 
     table.index = pd.Index(rows)
     first = listed[0].layout
     is_difference = any(values.layout.difference for values in listed)
+    has_total = len(table) > 1 and first.row_index is None and not is_difference
     if is_percent(listed[0]):
         name = "Percentage points" if is_difference else "Percent"
     return _Drawing(
@@ -175,7 +190,7 @@ def _of_survey(results: Sequence[Any], alpha: float, labels: Mapping[str, str]) 
         _percent(alpha),
         places=usual_places(table.se.tolist(), is_percent(listed[0])),
         null=0 if is_difference else None,
-        has_overall=len(table) > 1 and first.row_index is None and not is_difference,
+        has_overall=has_total and is_one_sample,
     )
 
 
@@ -185,4 +200,6 @@ def _of_tables(tables: Sequence[NotedTable], labels: Mapping[str, str]) -> _Draw
     level = _the_same("confidence level", [match[1] if match else "" for match in found])
     both = pd.concat([pd.DataFrame(table).reset_index(drop=True) for table in tables])
     both.index = pd.Index([label for table in tables for label in row_labels(table, labels)])
+    if tables[0].attrs.get("is_ratio"):
+        return _Drawing(both, title, "Ratio", level, decimal_places(both), null=1, is_ratio=True)
     return _Drawing(both, title, "Estimate", level, decimal_places(both))

@@ -1,5 +1,6 @@
 """What `hg.table` shows of a survey's means, totals, ratios, quantiles and two-way tables."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isnan
@@ -7,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from hlmgrowth.errors import SpecificationError
+from hlmgrowth.checks import listing
+from hlmgrowth.errors import DataWarning, SpecificationError, warn
 from hlmgrowth.estimands.descriptives import Descriptives
 from hlmgrowth.estimands.domain_comparisons import equality_test
 from hlmgrowth.inference.rao_scott import FTest
@@ -22,6 +24,7 @@ from hlmgrowth.report.estimates_table import (
     manuscript_frame,
     quantity,
     relabelled,
+    sample_of,
 )
 from hlmgrowth.report.model_table import Style
 from hlmgrowth.results.survey_estimate import SurveyEstimate, descriptives_of
@@ -68,6 +71,14 @@ class EstimatesTable:
         self._alpha = alpha
         self._listed = [values_of(result, labels) for result in results]
         self._names = list(map(quantity, self._listed) if names is None else map(str, names))
+        kinds = dict.fromkeys(zip(self._names, map(sample_of, self._listed), strict=True))
+        repeated = [name for name, n in Counter(name for name, _ in kinds).items() if n > 1]
+        if repeated:
+            warn(
+                f"The estimates called {listing(repeated)} are of different subpopulations or "
+                "designs, so they get separate columns. Give names= to tell those apart.",
+                DataWarning,
+            )
 
     def document(
         self, title: Any, intervals: bool, tests: bool, notes: Sequence[str], style: Style

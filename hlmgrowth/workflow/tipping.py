@@ -129,6 +129,8 @@ def tipping_point(
         f"A row has tipped if its conclusion at p < {alpha:g} is not that with a delta of {start}.",
         *tables[nearest].attrs["notes"],
     ]
+    if margin:
+        notes.insert(2, f"A conclusion of lower or higher compares the contrast with {margin:g}.")
     return noted(
         table, f"{tables[nearest].attrs['title']}, by delta", notes, fit_of(results).kind.wording
     )

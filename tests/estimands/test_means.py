@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import hlmgrowth as hg
+from hlmgrowth.report.noted_table import noted
 from samples import HERE, panel
 
 REFERENCE = json.loads((HERE / "reference/estimands.json").read_text("utf-8"))["cases"]
@@ -169,3 +170,28 @@ def test_an_average_curve_is_the_table_of_means_to_three_decimals(family):
     drawn = [ax.lines[0].get_ydata() for ax in res.plot_mean_growth(at=at).axes]
     table = res.marginal_means("t", at, scale="response")
     assert_allclose(np.ravel(drawn), table.estimate, atol=2e-3)
+
+
+def test_titles_name_the_scale_of_the_numbers(res):
+    means = res.marginal_means("Diet", scale="response")
+    assert means.attrs["title"] == "Marginal geometric means of weight"
+    assert res.marginal_means("Diet").attrs["title"] == "Marginal means of log weight"
+    ratios = res.pairwise("Diet", reference=1, scale="response", contrast="ratio")
+    assert ratios.attrs["title"] == "Ratios of the geometric mean of weight"
+    assert hg.plot_estimates(ratios).axes[0].get_xscale() == "log"
+    wheeze = hg.datasets.load("wheeze")
+    binary = hg.hglm("wheeze ~ smoke", wheeze, groups="child", family="binomial", random="1").fit()
+    assert binary.pairwise("smoke").attrs["title"].endswith("of the linear predictor of wheeze")
+    assert binary.pairwise("smoke", scale="response").attrs["title"].endswith("means of wheeze")
+
+
+def test_a_computed_outcome_is_said_not_to_be_undone(chicks):
+    res = hg.hlm("I(100 * np.log(weight)) ~ Time", chicks, groups="Chick").fit()
+    notes = res.marginal_means("Time", {"Time": 10}, scale="response").attrs["notes"]
+    assert "On the scale of 100 × log weight, and not transformed back." in notes
+
+
+def test_a_row_in_large_units_has_fewer_decimals():
+    numbers = pd.DataFrame({"estimate": [1699.579444, 0.0006123], "se": [35.583, 0.000021]})
+    text = str(noted(numbers, "", []).summary())
+    assert "1699.5794 " in text and "0.000612 " in text

@@ -128,3 +128,19 @@ def test_the_figure_of_a_growth_model_has_its_coefficients(res):
 def test_what_does_not_apply_is_refused(call, message):
     with pytest.raises(hg.SpecificationError, match=message):
         call()
+
+
+def test_estimates_of_different_subpopulations_are_not_stacked():
+    early = hg.survey.mean("y", DATA, DESIGN, subset=DATA.wave < 1)
+    results = [early, mean("y", "arm")]
+    with pytest.warns(hg.DataWarning, match="different subpopulations"):
+        assert words(hg.table(results)).count(" n Mean of y") == 2
+    assert "First wave" in words(hg.table(results, ["First wave", "All"]))
+    with pytest.warns(hg.DataWarning, match="different subpopulations"):
+        hg.plot_estimates(results)
+
+
+def test_a_domain_with_missing_values_is_still_of_the_same_sample():
+    data = DATA.assign(arm=DATA.arm.mask(DATA.wave == 1), w_row=DATA.w_row * (DATA.wave != 2))
+    table = hg.table([mean("y", data=data), mean("y", "arm", data)])
+    assert words(table).count(" n Mean of y") == 1

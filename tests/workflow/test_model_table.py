@@ -307,3 +307,12 @@ def test_likelihoods_of_different_observations_are_said_not_to_compare():
     )
     assert "different observations" in words(hg.table([whole, part]))
     assert "different observations" not in words(hg.table([whole, whole]))
+
+
+def test_an_mmrm_s_variances_are_named_for_what_they_are():
+    data = hg.datasets.load("orthodont")
+    res = hg.mmrm("distance ~ Sex + C(age)", data, groups="Subject", visit="age").fit()
+    rows = dict(rows_of(hg.table(res, digits=3)))
+    first = float(rows["Residual variance for age: 8"][0].split()[0])
+    log_ratio = float(rows["Log variance ratio for age: 14"][0].split()[0])
+    assert first * np.exp(log_ratio) == pytest.approx(res.visit_cov.loc[14, 14], rel=1e-3)

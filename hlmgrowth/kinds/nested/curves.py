@@ -1,7 +1,6 @@
 """What the figures of every kind that is coded by a nested design share."""
 
 from abc import ABC
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,10 +64,7 @@ class NestedCurves(Curves, ABC):
         return self.design.wording.outcome
 
     def measured_label(self) -> str:
-        measured = self._margins.response_scale.measured
-        return self.design.wording.expression(
-            replace(self.design.outcome.expression, source=measured)
-        )
+        return self.design.wording.inside_outcome(self._margins.response_scale.measured)
 
     def timeline(self, time: Any) -> Timeline:
         design = self.design

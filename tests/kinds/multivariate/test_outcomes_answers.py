@@ -269,3 +269,12 @@ def test_a_table_knows_that_a_ready_made_square_is_change():
         table = str(hg.table([model], time="elapsed"))
         assert table.count("Rate of change") == 2
         assert "Time-varying" not in table
+
+
+def test_compare_refuses_outcomes_and_a_figure_leaves_out_their_intercepts():
+    data = hg.datasets.load("head_start")
+    joint = hg.hlm(["reading ~ months", "math ~ months"], data, groups="child").fit()
+    with pytest.raises(hg.SpecificationError, match="two or more fitted results"):
+        hg.compare(joint.outcome("math"), joint.outcome("reading"))
+    labels = [text.get_text() for text in hg.plot_estimates(joint).axes[0].get_yticklabels()]
+    assert labels == ["months (reading)", "months (math)"]
