@@ -12,6 +12,7 @@ from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.engine.glmm.solution import GeneralizedSolution
 from hlmgrowth.engine.triangles import invert
 from hlmgrowth.kinds.nested.design import Design
+from hlmgrowth.kinds.nested.linear.hidden_products import homes_in_data
 
 _DEFICIENT = 1e10  # a school's variance inflation past which it has no regression of its own
 
@@ -83,13 +84,13 @@ def _unshrunken_estimates(solution: Solution, level: int) -> tuple[Floats, Float
     return departures, variances
 
 
-def _df_of_means(design: Design, level: int, column: int, used: Bools) -> int:
+def _df_of_means(design: Design, homes: Ints, level: int, column: int, used: Bools) -> int:
     """Count the degrees of freedom that the means of one coefficient's estimates take."""
     schools = design.hierarchy.schools
     layout = design.layout
     if level:
         return int(design.school_equation(column).sum())
-    effects = design.homes == column
+    effects = homes == column
     count = 0
     if schools is not None and column in layout.levels[1]:
         effects = effects & ~design.school_equation(column)
@@ -118,6 +119,9 @@ def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogenei
     np.divide(tau, by_group, out=by_group)[:, ~usable] = np.nan
     squares = np.divide(np.square(departures, out=departures), variances, out=departures)
     columns = []
+    homes = design.homes
+    if isinstance(solution, LinearSolution):
+        homes = homes_in_data(design, solution.reduction)
 
     def mean(values: Floats, used: Bools) -> Floats:
         if not used.any():
@@ -130,7 +134,10 @@ def heterogeneity(design: Design, solution: Solution, level: int) -> Heterogenei
         used = usable if arms is None else usable & (arms == arm)
         n = int(used.sum())
         df = np.array(
-            [max(n - _df_of_means(design, level, k, used), 0) for k in design.layout.levels[level]]
+            [
+                max(n - _df_of_means(design, homes, level, k, used), 0)
+                for k in design.layout.levels[level]
+            ]
             * len(design.prefixes),
             np.intp,
         )

@@ -6,7 +6,9 @@ import numpy as np
 
 from hlmgrowth.core.effects import Extra
 from hlmgrowth.engine.arrays import Floats
+from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.kinds.nested.inference import NestedInference
+from hlmgrowth.kinds.nested.linear.hidden_products import homes_in_data
 
 
 class HlmDf(NestedInference):
@@ -19,7 +21,8 @@ class HlmDf(NestedInference):
     def _by_effect(self) -> Floats:
         """The df of each effect: groups less its equation's effects if that varies, else N - P."""
         design = self.design
-        homes = self.design.homes
+        assert isinstance(self.solution, LinearSolution)
+        homes = homes_in_data(design, self.solution.reduction)
         between = len(design.ids) - np.bincount(homes)[homes]
         within = self.solution.nobs - len(homes)
         return np.where(np.isin(homes, design.layout.levels[0]), between, within).astype(float)

@@ -7,12 +7,14 @@ import numpy as np
 from hlmgrowth.checks import listing
 from hlmgrowth.core.effects import Inference, Regression
 from hlmgrowth.engine.arrays import Floats, complex_step
+from hlmgrowth.engine.gaussian.reduction import Reduction
 from hlmgrowth.engine.gaussian.solution import LinearSolution
 from hlmgrowth.engine.triangles import dependent_columns, triangle
 from hlmgrowth.errors import DataError, SpecificationError
 from hlmgrowth.formula.names import join_names, same_name
 from hlmgrowth.kinds.nested.components import covariance_of
 from hlmgrowth.kinds.nested.design import Design
+from hlmgrowth.kinds.nested.linear.hidden_products import homes_in_data, own_regressions_of
 
 
 def regress_true_coefficient(
@@ -72,7 +74,9 @@ def _regress(
         table = np.array([[cell(w) for cell in row] for row in cells])
         return np.linalg.solve(table[:, :-1], table[:, -1])
 
-    predictors, picks = _equations(design, design.layout.levels[0][[target, *on]].tolist())
+    predictors, picks = _equations(
+        design, solution.reduction, design.layout.levels[0][[target, *on]].tolist()
+    )
     beta = slopes(fit.position)
     beta_root = complex_step(slopes, fit.position).T @ inference.component_root
     contrasts = picks[0] - np.tensordot(beta, picks[1:], 1)
@@ -94,8 +98,17 @@ def _unit_rows(matrix: Floats) -> Floats:
     return np.hstack([matrix / np.where(lengths > 0, lengths, 1), 0 * lengths])
 
 
-def _equations(design: Design, columns: list[int]) -> tuple[list[str], Floats]:
+def _equations(
+    design: Design, reduction: Reduction, columns: list[int]
+) -> tuple[list[str], Floats]:
     """Return these coefficients' predictors, and (columns, predictors, P) to pick their effects."""
+    hidden = np.flatnonzero(homes_in_data(design, reduction) != design.homes)
+    if len(hidden):
+        raise SpecificationError(
+            f"In these data {design.column_names[hidden[0]]} is a random column times a subject's "
+            "predictor, which the formula does not show. Give that predictor in level2=, or write "
+            "the product as in months:arm, so that it has a direct effect."
+        )
     entries = []
     for effect, (first, *upper) in enumerate(design.effects):
         if (home := int(design.homes[effect])) in columns:
@@ -106,7 +119,9 @@ def _equations(design: Design, columns: list[int]) -> tuple[list[str], Floats]:
             )
     predictors = list(dict.fromkeys(name for _, name, _ in entries))
     values = design.predictors_of(columns)
-    if dependent_columns(triangle([values], len(values))) is not None:
+    is_dependent = dependent_columns(triangle([values], len(values))) is not None
+    effects = {name: effect for _, name, effect in entries}
+    if is_dependent or _are_dependent_in_data(design, reduction, list(effects.values())):
         raise SpecificationError(
             f"The equations code a predictor in two ways, among {listing(predictors)}. Write it "
             "alike in each, so that it has one direct effect."
@@ -115,3 +130,20 @@ def _equations(design: Design, columns: list[int]) -> tuple[list[str], Floats]:
     for column, name, effect in entries:
         picks[column, predictors.index(name), effect] = 1
     return predictors, picks
+
+
+def _are_dependent_in_data(design: Design, reduction: Reduction, effects: list[int]) -> bool:
+    """Tell whether these effects' predictors are, with those that the level-1 formula holds."""
+    layout = reduction.layout
+    values = reduction.level2[layout.value[effects]]
+    is_moved = np.isin(layout.column[effects], layout.nonrandom)
+    for row in np.flatnonzero(is_moved):
+        effect = effects[row]
+        home = layout.random.tolist().index(design.homes[effect])
+        values[row] *= own_regressions_of(reduction, layout.column[effect])[home]
+    known = values[:, ~np.isnan(values).any(axis=0)]
+    if not is_moved.any() or known.shape[1] <= len(known):
+        return False
+    return bool(
+        np.linalg.matrix_rank(_unit_rows(triangle([known], len(known)).T), 1e-7) < len(known)
+    )
