@@ -47,7 +47,8 @@ def plot_shrinkage(fit: Fitted, coefficients: Any, level: Any, n: Any, ax: Any) 
     usable = np.flatnonzero(unshrunk[names].notna().all(axis=1))
     if not len(usable):
         raise DataError(
-            "No group has enough distinct rows for a regression of its own. Use "
+            "No group has a regression of its own: each has too few distinct rows, or a level-1 "
+            "predictor does not change within groups. Move such a predictor to level2=, or use "
             "plot_random_effects()."
         )
     chosen = usable[style.fixed_sample(len(usable), n)]

@@ -81,7 +81,8 @@ class NotedTable(pd.DataFrame):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     res.pairwise("Sex").save(pathlib.Path(folder, "contrast.tex"))
         """
-        save_table(self.summary().save, self.reset_index(allow_duplicates=True), path)
+        numbers = self.drop(columns=self.attrs.get("unshown", []), errors="ignore")
+        save_table(self.summary().save, numbers.reset_index(allow_duplicates=True), path)
 
     def _shown(self) -> pd.DataFrame:
         """Leave out a column of remarks that has none, and the columns in `attrs["unshown"]`."""

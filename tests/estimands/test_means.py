@@ -195,3 +195,11 @@ def test_a_row_in_large_units_has_fewer_decimals():
     numbers = pd.DataFrame({"estimate": [1699.579444, 0.0006123], "se": [35.583, 0.000021]})
     text = str(noted(numbers, "", []).summary())
     assert "1699.5794 " in text and "0.000612 " in text
+
+
+def test_p_values_that_are_not_shown_are_not_saved(tmp_path):
+    wheeze = hg.datasets.load("wheeze")
+    res = hg.hglm("wheeze ~ smoke", wheeze, groups="child", family="binomial", random="1").fit()
+    for margin, is_saved in [(None, False), (0.2, True)]:
+        res.marginal_means("smoke", scale="response", margin=margin).save(tmp_path / "risks.csv")
+        assert ("pvalue" in pd.read_csv(tmp_path / "risks.csv")) == is_saved

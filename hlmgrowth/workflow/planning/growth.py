@@ -89,7 +89,8 @@ def _time_frame(names: list[str], times: Floats) -> dict[str, Variable]:
     """Give the planned times to the model's one variable, or refuse a model that has more."""
     if len(names) > 1:
         raise SpecificationError(
-            f"A plan's level-1 model must depend on time alone, and this has {listing(names)}."
+            f"A plan's level-1 model must depend on time alone, and this has {listing(names)}. "
+            "In a pilot, give the subjects' predictors in level2=."
         )
     are_whole = (times == np.round(times)).all()
     values = times.astype(np.int64) if are_whole else times
