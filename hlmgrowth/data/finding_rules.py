@@ -12,7 +12,14 @@ import numpy as np
 import pandas as pd
 
 from hlmgrowth.data.rules import Form, Rule, descends_from, formula_basis
-from hlmgrowth.data.table_shapes import SMOOTH, has_a_pattern, is_a_scale, is_banded, is_no_accident
+from hlmgrowth.data.table_shapes import (
+    SMOOTH,
+    edges_of_bands,
+    has_a_pattern,
+    is_a_schedule,
+    is_banded,
+    is_no_accident,
+)
 from hlmgrowth.data.units import constant_within
 from hlmgrowth.data.variables import Variable
 from hlmgrowth.engine.arrays import EPS, Bools, Floats, Ints
@@ -26,7 +33,6 @@ _BOTH_ROUNDED = 0.03  # for a square that was made before its parent was rounded
 _MAX_ARMS = 10  # of a factor in one level of which a column may follow another
 _MAX_DEGREE = 3
 _MAX_CATEGORIES = 50  # of a factor that a ready-made product is looked for with
-_MOST_VISITS = 12  # on a schedule that has no regular step
 _MAX_TABLE = 500
 
 
@@ -165,6 +171,10 @@ class RuleFinder:
             return
         if form == "root" and tolerance == _TOLERANCES[0] and _is_round(self._sample[child]):
             return  # exact roots are not round, so the parent is the child's square
+        if form == "log" and _is_round(self._sample[child]) and not _is_round(values[0]):
+            _, (is_exact,) = _regress(basis, self._values(child)[None], _TOLERANCES[0])
+            if is_exact:
+                return  # nor are exact logarithms, so the parent is the child's exponential
         if form == "piece" and len(np.unique(basis[1])) == len(np.unique(values[0])):
             return  # it is flat nowhere in the data, and its bend could be that of any curve
         if len(parents) == 1:
@@ -189,7 +199,7 @@ class RuleFinder:
                 self._rules.setdefault(child, rule)
 
     def _looks_tabled(self, child: str, parent: str) -> bool:
-        """Tell whether the sampled child is equal wherever the parent is, or moves smoothly."""
+        """Tell whether the sampled child is equal wherever the parent is, or has a shape."""
         order = np.argsort(self._sample[parent], kind="stable")
         is_tie = np.diff(self._sample[parent][order]) == 0
         steps = np.diff(self._sample[child][order])
@@ -197,6 +207,8 @@ class RuleFinder:
             return False
         counts = np.unique(self._sample[parent], return_counts=True)[1]
         if np.mean(counts > 1) > 1 / 3:
+            return True
+        if parent in self._numbers and is_banded(self._sample[parent], self._sample[child]):
             return True
         is_smooth = np.mean(steps**2) < 2 * SMOOTH * np.var(self._sample[child])
         return bool(is_smooth and child in self._numbers and parent in self._numbers)
@@ -210,14 +222,17 @@ class RuleFinder:
         table = values[first]
         if not np.array_equal(table[codes], values):
             return
-        if self._may_label_units(parent, keys) and not has_a_pattern(keys, table):
+        is_label = child not in self._numbers and len(np.unique(table)) == len(keys)
+        if not is_label and self._may_label_units(parent, keys) and not has_a_pattern(keys, table):
             return
         piece = _piece_with_two_values(keys, table)
         if piece is not None and child in self._numbers and parent in self._numbers:
             self._rules[child] = Rule("piece", (parent,), *piece)
             return
         in_steps = child not in self._numbers or len(np.unique(table)) <= 2
-        if len(keys) > _MAX_TABLE and not in_steps:
+        if len(keys) > _MAX_TABLE and in_steps:
+            keys, table = edges_of_bands(keys, table)
+        elif len(keys) > _MAX_TABLE:
             kept = np.linspace(0, len(keys) - 1, _MAX_TABLE).astype(np.intp)
             keys = keys[kept]
             table = table[kept]
@@ -230,7 +245,7 @@ class RuleFinder:
         """
         if parent not in self._numbers:
             return False
-        if len(keys) > _MOST_VISITS and not is_a_scale(keys):
+        if not is_a_schedule(keys):
             return True
         values = self._values(parent)
         return any(constant_within(values, x, int(x.max()) + 1) for x in self._clusters)
@@ -245,15 +260,9 @@ class RuleFinder:
         numbers, values = (self._variables[name].values.astype(float) for name in (parent, child))
         keys, first = np.unique(numbers, return_index=True)
         table = values[first]
-        n_bands = len(np.unique(table))
-        has_bands = 1 < n_bands < len(keys) and n_bands <= _MAX_ARMS and is_banded(numbers, values)
-        if not has_bands or (child in self._numbers and n_bands > 2):
-            return
-        # Subjects may share a value through their school, and then count once.
-        if is_no_accident(values if is_a_scale(keys) else table):
-            is_edge = np.diff(table, prepend=np.nan) != 0
-            is_edge |= np.diff(table, append=np.nan) != 0
-            self._rules[child] = Rule("table", (parent,), keys[is_edge], table[is_edge], True)
+        # Subjects may share a value through their school or site, so each value counts once.
+        if is_banded(numbers, values) and is_no_accident(table):
+            self._rules[child] = Rule("table", (parent,), *edges_of_bands(keys, table), True)
 
     def _accept_rule_in_one_arm(self, child: str) -> None:
         """Keep a rule for a column that is zero outside one arm, and follows time inside it."""

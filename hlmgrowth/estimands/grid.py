@@ -17,6 +17,7 @@ from hlmgrowth.checks import choice, listing
 from hlmgrowth.core.margins import Margins, Setting
 from hlmgrowth.data.roles import is_multiple_by_subject
 from hlmgrowth.data.rules import Rule, descends_from, roots_of
+from hlmgrowth.data.table_shapes import is_in_order
 from hlmgrowth.data.variables import Variable, take_rows
 from hlmgrowth.engine.arrays import Floats
 from hlmgrowth.errors import DataWarning, warn
@@ -136,7 +137,8 @@ class ReferenceGrid:
             rule = self._rules.get(name)
             if rule is None or rule.form != "table" or len(rule.parents) > 1:
                 continue
-            if rule.parents[0] in setting:
+            # A number that goes up and down over time, such as a national rate, names no time.
+            if rule.parents[0] in setting or not (rule.in_steps or is_in_order(rule.coefficients)):
                 continue
             matches = rule.shape[rule.coefficients == self._constant(name, value).values[0]]
             if len(np.unique(rule.coefficients)) == len(rule.shape) and len(matches):
@@ -146,7 +148,18 @@ class ReferenceGrid:
 
     def _rules_in_force(self, setting: Setting, slope: str | None = None) -> dict[str, Rule]:
         """Leave out the rules of variables that the caller holds or differentiates."""
-        return {name: x for name, x in self._rules.items() if name not in setting and name != slope}
+        rules = {
+            name: x for name, x in self._rules.items() if name not in setting and name != slope
+        }
+        if not self.is_equal:
+            return rules
+
+        def keeps_its_levels(name: str) -> bool:
+            """In LS means, a subject's group counts equally unless its number was asked about."""
+            is_group = rules[name].form == "table" and self.margins.describes_subjects(name)
+            return is_group and not any(x in setting or x == slope for x in rules[name].parents)
+
+        return {name: rule for name, rule in rules.items() if not keeps_its_levels(name)}
 
     def free_variables(
         self, names: Iterable[str], setting: Setting, slope: str | None = None

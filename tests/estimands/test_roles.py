@@ -246,7 +246,7 @@ def test_a_power_has_a_slope_where_it_is_flat_in_any_unit_of_time(unit, power):
 @pytest.mark.parametrize("number", ["x", "score"])
 @pytest.mark.parametrize("as_text", [False, True])
 def test_a_group_cut_from_a_subject_s_number_moves_with_it(number, as_text):
-    data = trial().assign(score=lambda d: d.id % 5 - 2)
+    data = trial().assign(score=lambda d: d.id % 16 - 7)
     is_high = data[number] >= 0.5
     data["high"] = np.where(is_high, "yes", "no") if as_text else is_high.astype(int)
     written = fit("y ~ t", data, level2=f"~ {number} + I({number} >= 0.5)")
@@ -293,3 +293,91 @@ def test_a_period_follows_a_wave_that_is_also_a_crossed_factor():
     )
     at = {"wave": [1, 4]}
     assert_allclose(ready.marginal_means("wave", at), written.marginal_means("wave", at), rtol=1e-5)
+
+
+def on_schedule(times, jitter=0.0, n=30):
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(n), len(times))
+    t = np.tile(times, n) + jitter * rng.random(len(ids))
+    y = rng.normal(size=n)[ids] + 0.1 * t + 3 * (t > 4) + rng.normal(size=len(ids))
+    return pd.DataFrame({"id": ids, "t": t, "y": y, "age": rng.integers(20, 80, n)[ids]})
+
+
+@pytest.mark.parametrize("period", ["t > 1.5", "t > 22", "(t > 3.5) & (t < 14)"])
+@pytest.mark.parametrize(("unit", "jitter"), [(1, 0), (1.37, 0), (1, 0.4)])
+def test_a_dummy_for_a_period_follows_any_schedule(period, unit, jitter):
+    weeks = np.array([0, 1, 2, 4, 6, 8, 12, 16, 20, 24, 36, 48, 52, 64])
+    data = on_schedule(unit * weeks, jitter).assign(dummy=lambda d: 1 * d.eval(period))
+    ready, written = (fit(f"y ~ t + {x}", data, random="1") for x in ("dummy", f"I({period})"))
+    at = {"t": data.t[[0, 4, 12]].tolist()}
+    assert_allclose(ready.marginal_means("t", at), written.marginal_means("t", at), rtol=1e-5)
+
+
+def test_holding_a_national_rate_does_not_choose_the_time():
+    data = on_schedule(np.arange(6))
+    data["rate"] = np.array([5.0, 7.4, 6.2, 5.1, 7.5, 6.6])[data.t.astype(int)]
+    res = fit("y ~ t + rate", data, random="1")
+    contrast = res.pairwise("rate", {"rate": [7.4, 5.1]}).estimate.abs().item()
+    assert contrast == pytest.approx(2.3 * abs(res.params["rate"]))
+
+
+def test_regions_numbers_do_not_follow_one_another_in_a_survey():
+    rng = np.random.default_rng(0)
+    gdp, gini = rng.normal(size=(2, 8))
+    region = rng.integers(8, size=400)
+    data = pd.DataFrame({"gdp": gdp[region], "gini": gini[region], "y": rng.normal(size=400)})
+    res = hg.survey.ols("y ~ gdp + gini", data, hg.SurveyDesign())
+    assert res.simple_slopes("gdp").estimate.item() == pytest.approx(res.params["gdp"])
+
+
+def test_four_sites_small_numbers_cut_no_bands():
+    data = trial(n=24).assign(staff=lambda d: np.array([1, 2, 3, 5])[d.site])
+    res = fit("y ~ t", data.assign(urban=1 * (data.site > 1)), level2="~ staff + urban")
+    notes = res.marginal_means("staff", {"staff": [1, 5]}).attrs["notes"]
+    assert "Averaged over the subjects' own urban." in notes
+
+
+def test_every_way_to_code_age_groups_follows_age():
+    data = on_schedule(np.arange(4), n=90).eval("group = 1 * (age >= 40) + 1 * (age >= 60)")
+    data = data.assign(mid=1 * (data.group == 1), old=1 * (data.group == 2))
+    means = [
+        fit(f"y ~ t + age + {terms}", data, random="1").marginal_means("age", {"age": [30, 50, 70]})
+        for terms in ("I(age >= 40) + I(age >= 60)", "mid + old", "C(group)")
+    ]
+    assert_allclose(means[1].estimate, means[0].estimate)
+    assert_allclose(means[2].estimate, means[0].estimate)
+
+
+def test_ls_means_count_strata_equally_though_they_were_cut_from_a_covariate():
+    data = on_schedule(np.arange(4), n=90).assign(arm=lambda d: d.id % 2)
+    data["stratum"] = np.where(data.age >= 60, "old", "young")
+    res = fit("y ~ t + age + arm * stratum", data, random="1")
+    contrast = res.pairwise("arm", reference=0, weights="equal").estimate.item()
+    assert contrast == pytest.approx(res.params["arm"] + res.params["arm:stratum[T.young]"] / 2)
+
+
+@pytest.mark.parametrize("product", ["both", "I(t * arm)", "I(t - 4):arm"])
+def test_a_hidden_product_has_the_df_of_its_equation_and_no_latent_regression(product):
+    data = trial().eval("both = t * arm")
+    shown, hidden = (
+        hg.hlm(f"y ~ t + arm + {x}", data, groups="id", random="~ t").fit(ddf="hlm")
+        for x in ("t:arm", product)
+    )
+    assert sorted(hidden.ddf) == sorted(shown.ddf) == [58] * 4
+    assert hidden.variance_tests().df.tolist() == shown.variance_tests().df.tolist()
+    assert "arm" in shown.latent_regression("t", on="Intercept").params
+    with pytest.raises(hg.SpecificationError, match="the formula does not show"):
+        hidden.latent_regression("t", on="Intercept")
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(arm) / t", "y ~ t + center(arm) + t:arm"])
+def test_a_latent_regression_refuses_a_combined_formula_with_two_codings(formula):
+    with pytest.raises(hg.SpecificationError, match="in two ways"):
+        fit(formula, trial()).latent_regression("t", on="Intercept")
+
+
+def test_a_ready_made_decay_follows_time_and_not_the_reverse():
+    data = on_schedule(np.arange(8)).assign(decay=lambda d: np.exp(-d.t / 2))
+    ready, written = (fit(f"y ~ t + {x}", data, random="1") for x in ("decay", "np.exp(-t / 2)"))
+    at = {"t": [0, 5]}
+    assert_allclose(ready.marginal_means("t", at), written.marginal_means("t", at), rtol=1e-5)

@@ -60,7 +60,7 @@ def test_new_visits_give_what_all_the_rows_give_a_new_subject(kind):
 
 
 def test_a_group_mean_takes_in_the_new_visits_after_saving():
-    data = DATA.assign(phase=np.where(DATA.wave > 2, "late", "early"))
+    data = DATA.assign(phase=np.where(DATA.wave > 2 - DATA.id % 2, "late", "early"))
     formula = "y ~ t + phase + group_center(w)"
     res = hg.hlm(formula, data, groups="id", level2="~ group_mean(w) + arm", random="~ 1").fit()
     res = pickle.loads(pickle.dumps(res))
