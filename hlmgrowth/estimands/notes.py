@@ -92,12 +92,10 @@ def scale_notes(estimator: Estimator, on_response: bool) -> Iterator[str]:
         )
     elif estimator.has_family:
         yield "On the scale of the link, for subjects with the same random effects."
-    if estimator.grid.margins.response_scale.log_of_base is not None:
-        if on_response:
-            yield f"From geometric means: {fit.kind.wording.outcome} is averaged, and then undone."
-        else:
-            yield f"On the scale of {fit.kind.wording.outcome}, and not transformed back."
-    elif on_response and not estimator.has_family and _is_computed(fit.kind.wording):
+    is_logged = estimator.grid.margins.response_scale.log_of_base is not None
+    if is_logged and on_response:
+        yield f"From geometric means: {fit.kind.wording.outcome} is averaged, and then undone."
+    elif is_logged or (on_response and not estimator.has_family and _is_computed(fit.kind.wording)):
         yield f"On the scale of {fit.kind.wording.outcome}, and not transformed back."
 
 

@@ -110,12 +110,12 @@ def test_terms(
     other_parts: Sequence[Fitted] = (),
 ) -> WaldTestResults:
     """Test each term's columns together, as they are coded, and then the terms of `other_parts`."""
-    tests = [
-        (name, part, np.eye(len(part.fixed.names))[places])
-        for part in (fit, *other_parts)
-        for name, places in part.fixed.terms.items()
-        if len(places) > 1 or not skip_single
-    ]
+    tests: list[tuple[str, Fitted, Any]] = []
+    for part in (fit, *other_parts):
+        picks = np.eye(len(part.fixed.names))
+        for name, places in part.fixed.terms.items():
+            if len(places) > 1 or not skip_single:
+                tests.append((name, part, picks[places]))
     terms = fit.fixed.terms
     unit = np.eye(len(fit.fixed.names))
     for text in combine_terms or ():

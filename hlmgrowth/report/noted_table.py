@@ -81,12 +81,15 @@ class NotedTable(pd.DataFrame):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     res.pairwise("Sex").save(pathlib.Path(folder, "contrast.tex"))
         """
-        numbers = self.drop(columns=self.attrs.get("unshown", []), errors="ignore")
-        save_table(self.summary().save, numbers.reset_index(allow_duplicates=True), path)
+        save_table(self.summary().save, self._reported().reset_index(allow_duplicates=True), path)
+
+    def _reported(self) -> pd.DataFrame:
+        """Leave out the columns in `attrs["unshown"]`."""
+        return pd.DataFrame(self).drop(columns=self.attrs.get("unshown", []), errors="ignore")
 
     def _shown(self) -> pd.DataFrame:
-        """Leave out a column of remarks that has none, and the columns in `attrs["unshown"]`."""
-        table = pd.DataFrame(self).drop(columns=self.attrs.get("unshown", []), errors="ignore")
+        """Return the reported columns, without one of remarks that has none."""
+        table = self._reported()
         if "remark" in table and table["remark"].eq("").all():
             return table.drop(columns="remark")
         return table

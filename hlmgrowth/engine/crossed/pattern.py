@@ -16,6 +16,7 @@ from hlmgrowth.engine.arrays import Floats, Ints, einsum
 from hlmgrowth.engine.crossed import cells
 from hlmgrowth.engine.crossed.fronts import Chain
 from hlmgrowth.engine.crossed.ordering import order_units
+from hlmgrowth.engine.crossed.rows import members_of
 
 MAX_BYTES = 4e9
 _BYTES_PER_PAIR = 40  # beside the values that a pair of links holds for a moment
@@ -86,8 +87,8 @@ class Pattern:
         """The places of the absorbed factor's own part of the equations."""
         assert self.absorbed is not None
         width = self.widths[self.absorbed]
-        units = sparse.csr_array(sparse.identity(self.n_units[self.absorbed], format="csr"))
-        return cells.BlockPattern(units, width, width)
+        n_units = self.n_units[self.absorbed]
+        return cells.BlockPattern(members_of(np.arange(n_units), n_units), width, width)
 
     @cached_property
     def link_blocks(self) -> dict[int, cells.BlockPattern]:

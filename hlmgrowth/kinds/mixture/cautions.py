@@ -13,6 +13,7 @@ from hlmgrowth.estimands.classification import modal_counts
 from hlmgrowth.kinds.mixture.design import MixtureDesign
 from hlmgrowth.nouns import counted
 
+_DETERMINE_EFFECTS = "Fit fewer classes, or name effects that a class has no data on in common=."
 _EMPTY = 0.5  # expected subjects
 _FEW_SUBJECTS = 5
 _SMALL_SHARE = 0.01
@@ -84,10 +85,7 @@ def _undetermined(design: MixtureDesign, estimates: MixtureFit) -> list[str]:
     names = np.array(design.parameter_names, object)[estimates.undetermined]
     if not len(names) or estimates.trouble == "collapsed":
         return []
-    cause = (
-        "Their values may be arbitrary. Fit fewer classes, or name effects that a class has no "
-        "data on in common=."
-    )
+    cause = f"Their values may be arbitrary. {_DETERMINE_EFFECTS}"
     if set(names) <= set(design.error_names):
         cause = "It may be at the end of its range. Consider a simpler level-1 structure."
     elif set(names) <= set(design.logit_names):
@@ -103,8 +101,7 @@ def warn_of_arbitrary(what: str, is_affected: Bools, unit: str) -> None:
     if is_affected.any():
         warn(
             f"For {is_affected.sum()} of {counted(len(is_affected), unit)}, the {what} use effects "
-            "that the data do not determine, and may be arbitrary. Fit fewer classes, or name "
-            "effects that a class has no data on in common=.",
+            f"that the data do not determine, and may be arbitrary. {_DETERMINE_EFFECTS}",
             DataWarning,
         )
 
