@@ -413,7 +413,8 @@ class HNLMResults(MixedResults):
             One less the confidence level: 0.05 gives 95% intervals.
         share : float or list of float, optional
             The level as a share of the way to the asymptote, such as 0.9. The way begins at the
-            plateau from which an S-shaped curve starts, and for other curves at a time of zero.
+            plateau from which an S-shaped curve starts, and for other curves where their own time
+            is zero, which is age 9 in `exponential(age - 9)`.
         time : str, optional
             The column of time. By default it is the predictor that orders each subject's rows.
         level : {"population", "average"}, default "population"
